@@ -1,0 +1,90 @@
+"""Turn a conversation into token ids, for training and serving alike."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+from tokenizers import Tokenizer
+
+from deadpan import text
+from deadpan.schema import SkipReason
+
+BOS, PAD, SEP = 0, 1, 2
+
+# English averages four characters a token, so text past ten a token would be cut anyway.
+_CHARS_PER_TOKEN = 10
+_SHORTEST_USEFUL_TURN = 4
+
+
+class Layout(BaseModel):
+    """How much of a conversation a model reads."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    turns: int = Field(default=3, ge=0)
+    budget: int = Field(default=128, le=512)
+    response_tokens: int = Field(default=96, ge=2)
+    turn_tokens: int = Field(default=64, ge=_SHORTEST_USEFUL_TURN)
+
+    @model_validator(mode="after")
+    def _response_fits(self) -> Self:
+        if self.response_tokens + 2 > self.budget:
+            raise ValueError("budget must exceed response_tokens by at least 2")
+        return self
+
+
+@dataclass(frozen=True, slots=True)
+class Encoding:
+    ids: list[int]
+    turns_used: int = 0
+    truncated: bool = False
+    skipped: SkipReason | None = None
+
+
+class Encoder:
+    """Builds `<s> response </s>`, then `</s> turn </s>` for each prior turn, newest first."""
+
+    def __init__(self, tokenizer_json: str, layout: Layout) -> None:
+        self.layout = layout
+        # Threads share the tokenizer, so it is configured here and never changed again.
+        self._tokenizer = Tokenizer.from_str(tokenizer_json)
+        self._tokenizer.encode_special_tokens = True  # a typed "</s>" is text
+        self._tokenizer.no_truncation()
+        self._tokenizer.no_padding()
+
+    def encode(self, response: str, context: Sequence[str] = ()) -> Encoding:
+        reply = text.normalise(response)
+        if reason := _reason_to_skip(response, reply):
+            return Encoding([BOS, SEP], skipped=reason)
+
+        # A reply keeps both of its ends: the sting is often in the last words.
+        head = self.layout.response_tokens // 2
+        tokens, truncated = self._tokenise(reply, head, self.layout.response_tokens - head)
+        ids, used = [BOS, *tokens, SEP], 0
+        for turn in map(text.normalise, reversed(context)):
+            if not turn or text.is_deleted(turn):
+                continue
+            room = min(self.layout.turn_tokens, self.layout.budget - len(ids) - 2)
+            if used == self.layout.turns or room < _SHORTEST_USEFUL_TURN:
+                return Encoding(ids, used, truncated=True)
+            tokens, cut = self._tokenise(turn, room, 0)
+            ids += [SEP, *tokens, SEP]
+            used, truncated = used + 1, truncated or cut
+        return Encoding(ids, used, truncated)
+
+    def _tokenise(self, post: str, head: int, tail: int) -> tuple[list[int], bool]:
+        """The first `head` and last `tail` tokens, and whether any were left out."""
+        kept = text.clip(post, head * _CHARS_PER_TOKEN, tail * _CHARS_PER_TOKEN)
+        ids: list[int] = self._tokenizer.encode(kept, add_special_tokens=False).ids
+        if len(ids) <= head + tail:
+            return ids, kept != post
+        return ids[:head] + ids[len(ids) - tail :], True
+
+
+def _reason_to_skip(response: str, normalised: str) -> SkipReason | None:
+    if text.is_deleted(normalised):
+        return "deleted"
+    if text.has_words(normalised):
+        return None
+    return "no_words" if response.strip() else "empty"

@@ -1,0 +1,53 @@
+"""Run a bundle's int8 graph on the CPU."""
+
+from pathlib import Path
+from typing import Protocol
+
+import joblib
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+
+from deadpan.bundle import INT8_GRAPH
+
+Logits = NDArray[np.float32]
+
+
+class Runtime(Protocol):
+    """A device that runs the model, and the way that it likes to be fed."""
+
+    threads: int  # how many callers keep it busy
+    batch_tokens: int  # the most tokens in one run, padding included
+    length_step: int  # rows share a run when their lengths round up to one multiple of this
+    slice_rows: int  # how many conversations to tokenise between runs
+
+    def run(self, rows: list[list[int]]) -> Logits: ...
+
+
+def usable_cores() -> int:
+    """The cores that the affinity mask and the container's CPU quota allow."""
+    return int(joblib.cpu_count())
+
+
+class CpuRuntime:
+    """One single-threaded run for each core, which beats one run spread over them all."""
+
+    batch_tokens = 256  # a core is already busy with one long row; only short ones gain
+    length_step = 1  # padding is pure loss, and without it no score depends on its batch
+    slice_rows = 32
+
+    def __init__(self, bundle: Path) -> None:
+        self.threads = usable_cores()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        options.enable_mem_pattern = False  # it would keep a plan for every shape seen
+        self._session = onnxruntime.InferenceSession(
+            bundle / INT8_GRAPH,
+            options,
+            providers=["CPUExecutionProvider"],
+            disabled_optimizers=["SkipLayerNormFusion"],  # slower than its parts
+        )
+
+    def run(self, rows: list[list[int]]) -> Logits:
+        logits: Logits = self._session.run(None, {"input_ids": np.array(rows, np.int64)})[0]
+        return logits
