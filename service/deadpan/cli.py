@@ -1,0 +1,52 @@
+"""The `deadpan` command. It imports only the subcommand that was asked for."""
+
+import argparse
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from deadpan import __version__
+
+COMMANDS = {
+    "serve": "answer POST /classify over HTTP",
+    "classify": "judge one reply",
+    "evaluate": "measure a model on labelled files",
+    "calibrate": "fit the probability and threshold to labelled files",
+    "export": "turn a checkpoint or adapter into a bundle",
+}
+_EXPORT_EXTRA = {"accelerate", "onnx", "optimum", "peft", "safetensors", "torch", "transformers"}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    parser = argparse.ArgumentParser(prog="deadpan", description="Sarcasm detection in context.")
+    parser.add_argument("--version", action="version", version=f"deadpan {__version__}")
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        subparser = subparsers.add_parser(name, help=summary, description=summary)
+        if name in argv[:1]:
+            command = import_module(f"deadpan.commands.{name}")
+            command.add_arguments(subparser)
+    arguments = parser.parse_args(argv)
+
+    from deadpan.errors import DeadpanError
+
+    # SIGTERM unwinds like Ctrl-C, so that half-written output is cleared away.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        command.run(arguments)
+    except (DeadpanError, OSError) as error:
+        return _fail(str(error))
+    except ModuleNotFoundError as error:
+        if error.name not in _EXPORT_EXTRA:
+            raise
+        return _fail(f"{argv[0]} needs the export extra: in a clone, pip install '.[export]'")
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    return 0
+
+
+def _fail(message: str) -> int:
+    print(f"deadpan: {message}", file=sys.stderr)
+    return 1
