@@ -11,6 +11,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import ValidationError
 
+from deadpan import cuda
 from deadpan.batching import Buckets, round_up
 from deadpan.bundle import SHIPPED, Bundle, sigmoid
 from deadpan.encoder import Encoding
@@ -171,6 +172,8 @@ def _load_runtime(bundle: Bundle, device: Device, batch_tokens: int | None) -> R
     runtime: Runtime
     if device == "cpu":
         runtime = CpuRuntime(bundle.path)
+    elif device == "cuda":
+        runtime = cuda.Fp16Runtime(cuda.open_session(bundle.path), bundle.manifest.layout.budget)
     else:
         raise SetupError(f"Unknown device {device!r}: use cpu or cuda")
     longest = round_up(bundle.manifest.layout.budget, runtime.length_step)
