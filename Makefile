@@ -1,30 +1,55 @@
 PYTHON ?= python3
 PIP = -m pip install --quiet --constraint constraints.txt
+DEV = .venv-dev/bin
 
-.PHONY: run test lint constraints
+# The CPU and GPU builds of ONNX Runtime overwrite each other, so one must go before the other comes.
+USE_GPU_RUNTIME = $(@D)/bin/python -m pip uninstall --quiet --yes onnxruntime onnxruntime-gpu \
+	&& $(@D)/bin/python $(PIP) --requirement requirements-gpu.txt
+
+.PHONY: run run-gpu test lint benchmark loadtest drill gpu-check constraints
 
 # Serving needs no torch, so it has a small environment of its own.
 run: .venv/installed
 	.venv/bin/deadpan serve $(ARGS)
 
+run-gpu: .venv-gpu/installed
+	.venv-gpu/bin/deadpan serve --device cuda $(ARGS)
+
 test: .venv-dev/installed
-	.venv-dev/bin/pytest $(ARGS)
+	$(DEV)/pytest $(ARGS)
 
 lint: .venv-dev/installed
-	.venv-dev/bin/ruff check .
-	.venv-dev/bin/ruff format --check .
-	.venv-dev/bin/mypy
+	$(DEV)/ruff check .
+	$(DEV)/ruff format --check .
+	$(DEV)/mypy
 
-.venv/installed: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
-	.venv/bin/python $(PIP) --editable .
-	touch $@
+benchmark: .venv-dev/installed .venv-peers/installed
+	$(DEV)/python -m loadtests.compare $(ARGS)
 
-.venv-dev/installed: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv-dev
-	.venv-dev/bin/python $(PIP) --editable '.[dev]'
-	touch $@
+loadtest: .venv-dev/installed
+	$(DEV)/python -m loadtests.run $(ARGS)
+
+drill: .venv-dev/installed
+	$(DEV)/python -m loadtests.drills $(ARGS)
+
+gpu-check: .venv-gpu-check/installed .venv-peers/installed
+	.venv-gpu-check/bin/python -m loadtests.gpu_check $(ARGS)
 
 # Pin what the development environment holds now. A local label such as +cpu fits one index only.
 constraints:
-	.venv-dev/bin/python -m pip freeze --exclude-editable | sed 's/+.*//' > constraints.txt
+	$(DEV)/python -m pip freeze --exclude-editable | sed 's/+.*//' > constraints.txt
+
+.venv-dev/installed: EXTRAS = [dev]
+.venv-gpu-check/installed: EXTRAS = [export,loadtest]
+.venv-gpu/installed .venv-gpu-check/installed: requirements-gpu.txt
+
+.venv/installed .venv-dev/installed .venv-gpu/installed .venv-gpu-check/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python $(PIP) --editable '.$(EXTRAS)'
+	$(if $(findstring gpu,$@),$(USE_GPU_RUNTIME))
+	touch $@
+
+.venv-peers/installed: loadtests/peers/requirements.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --requirement $<
+	touch $@

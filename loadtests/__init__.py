@@ -1,0 +1,1 @@
+"""Benchmarks and load tests. They start their own servers, on loopback."""
