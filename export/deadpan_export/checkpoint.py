@@ -33,7 +33,7 @@ from deadpan.bundle import (
 from deadpan.encoder import BOS, PAD, SEP, Encoder, Layout
 from deadpan.errors import DeadpanError, SetupError, first_line
 from deadpan_export import weights
-from deadpan_export.heads import Activation, read_outputs
+from deadpan_export.heads import IRONY_LABEL, Activation, UnknownHeadError, read_outputs
 
 NAMED = {"small": SHIPPED, "large": Path(__file__).parent / "models" / "large"}
 NOTES = "deadpan.json"
@@ -61,13 +61,21 @@ class Checkpoint:
     def encoder(self) -> Encoder:
         return Encoder(self.tokenizer_json, self.notes.layout)
 
+    def set_outputs(self, *, irony: bool) -> None:
+        """Declare the head as Deadpan's two sigmoids, with the second in use or not."""
+        self.outputs = Outputs(activation="sigmoid", sarcastic=0, irony=1 if irony else None)
+        config = self.model.config
+        config.id2label = {0: "sarcastic", 1: IRONY_LABEL if irony else "unused"}
+        config.label2id = {label: index for index, label in config.id2label.items()}
+        config.problem_type = "multi_label_classification"
+
 
 def load(
     source: str, positive_label: str | None = None, activation: Activation | None = None
 ) -> Checkpoint:
     """`source` is `small`, `large`, a folder or a name on the Hugging Face hub."""
     source = str(NAMED.get(source, source))
-    with _explained(source):
+    with explained(source):
         if (Path(source) / MANIFEST).exists():
             return _load_bundle(Bundle.open(Path(source)))
         if find_adapter_config_file(source):
@@ -81,8 +89,31 @@ def load(
         return checkpoint
 
 
+def load_with_fresh_head(source: str) -> Checkpoint:
+    with explained(source):
+        model = _load_transformers(source, _config(source), fresh_head=True)
+        for layer in (model.classifier.dense, model.classifier.out_proj):
+            layer.reset_parameters()  # whatever it was trained for, it was not this
+        outputs = Outputs(activation="sigmoid", sarcastic=0)
+        return Checkpoint(model, _tokenizer_json(source), outputs)
+
+
+def save(checkpoint: Checkpoint, model: PreTrainedModel | PeftModel, folder: Path) -> None:
+    """Write `model`, the checkpoint's own or an adapter on it, in a form that `load` reads."""
+    if isinstance(model, PeftModel):
+        # As fp16, which halves an adapter and is still finer than the int8 that it ends in.
+        halves = {name: value.half() for name, value in model.state_dict().items()}
+        model.save_pretrained(str(folder), state_dict=halves, save_embedding_layers=False)
+        checkpoint.model.config.to_json_file(folder / CONFIG)
+    else:
+        model.save_pretrained(folder)
+        (folder / TOKENIZER).write_text(checkpoint.tokenizer_json, "utf-8")
+    (folder / NOTES).write_text(checkpoint.notes.model_dump_json(indent=2) + "\n", "utf-8")
+
+
 @contextmanager
-def _explained(source: str) -> Iterator[None]:
+def explained(source: str) -> Iterator[None]:
+    """Turn the libraries' many failures to load `source` into one line."""
     if source.startswith((".", "/", "~")) and not Path(source).is_dir():
         raise SetupError(f"{source} is not a folder")
     try:
@@ -145,7 +176,9 @@ def _load_transformers(source: str, config: PretrainedConfig, fresh_head: bool) 
     )
     for name in [*report["missing_keys"], *report["mismatched_keys"]]:
         if not (fresh_head and name.startswith("classifier.")):
-            raise SetupError(f"{source} is not a trained classifier: it lacks a fitting {name}")
+            raise UnknownHeadError(
+                f"{source} is not a trained classifier: it lacks a fitting {name}"
+            )
     return model.eval()
 
 

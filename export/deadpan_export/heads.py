@@ -14,12 +14,18 @@ IRONY_LABEL = "irony_not_sarcasm"
 _POSITIVE_NAMES = ({"sarcastic", "sarcasm", "is_sarcastic"}, {"ironic", "irony"})
 
 
+class UnknownHeadError(SetupError):
+    """The model has no head, or none known to mean sarcasm. Training gives it a new one."""
+
+
 def read_outputs(
     config: PretrainedConfig, positive_label: str | None, activation: Activation | None
 ) -> Outputs:
     labels = [config.id2label[index].lower() for index in range(config.num_labels)]
     if config.problem_type == "regression" and activation is None:
-        raise SetupError("This model is a regressor; if its output is a logit, give --activation")
+        raise UnknownHeadError(
+            "This model is a regressor; if its output is a logit, give --activation"
+        )
     # Transformers' own rule.
     independent = config.problem_type == "multi_label_classification" or len(labels) == 1
     activation = activation or ("sigmoid" if independent else "softmax")
@@ -46,6 +52,6 @@ def _positive_index(labels: list[str], asked: str | None) -> int:
             return found[0]
         if found:
             break
-    raise SetupError(
+    raise UnknownHeadError(
         f"The config does not say which output means sarcasm. Give --positive-label: {choices}"
     )

@@ -13,6 +13,8 @@ COMMANDS = {
     "classify": "judge one reply",
     "evaluate": "measure a model on labelled files",
     "calibrate": "fit the probability and threshold to labelled files",
+    "train": "fine-tune a model on labelled files",
+    "distil": "teach a small model from a larger one",
     "export": "turn a checkpoint or adapter into a bundle",
 }
 _EXPORT_EXTRA = {"accelerate", "onnx", "optimum", "peft", "safetensors", "torch", "transformers"}

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 from tokenizers import Tokenizer
@@ -26,6 +26,8 @@ class Layout(BaseModel):
     budget: int = Field(default=128, le=512)
     response_tokens: int = Field(default=96, ge=2)
     turn_tokens: int = Field(default=64, ge=_SHORTEST_USEFUL_TURN)
+    # Whether a reply's `>` lines stay in it, or are read as the newest turn.
+    quotes: Literal["inline", "context"] = "inline"
 
     @model_validator(mode="after")
     def _response_fits(self) -> Self:
@@ -54,7 +56,7 @@ class Encoder:
         self._tokenizer.no_padding()
 
     def encode(self, response: str, context: Sequence[str] = ()) -> Encoding:
-        reply = text.normalise(response)
+        reply, quote = self._separate(response)
         if reason := _reason_to_skip(response, reply):
             return Encoding([BOS, SEP], skipped=reason)
 
@@ -62,6 +64,12 @@ class Encoder:
         head = self.layout.response_tokens // 2
         tokens, truncated = self._tokenise(reply, head, self.layout.response_tokens - head)
         ids, used = [BOS, *tokens, SEP], 0
+        if quote:
+            # Half of what is left, so that a long quote does not push out the parent.
+            room = min(self.layout.turn_tokens, max(0, self.layout.budget - len(ids) - 2) // 2)
+            tokens, cut = self._tokenise(quote, room, 0)
+            ids += [SEP, *tokens, SEP] if tokens else []
+            truncated = truncated or cut
         for turn in map(text.normalise, reversed(context)):
             if not turn or text.is_deleted(turn):
                 continue
@@ -72,6 +80,14 @@ class Encoder:
             ids += [SEP, *tokens, SEP]
             used, truncated = used + 1, truncated or cut
         return Encoding(ids, used, truncated)
+
+    def _separate(self, response: str) -> tuple[str, str]:
+        """The normalised reply and what it quotes. A reply that is all quote is still a reply."""
+        if self.layout.quotes == "context":
+            own, quote = text.split_quotes(response)
+            if quote and text.has_words(reply := text.normalise(own)):
+                return reply, text.normalise(quote)
+        return text.normalise(response), ""
 
     def _tokenise(self, post: str, head: int, tail: int) -> tuple[list[int], bool]:
         """The first `head` and last `tail` tokens, and whether any were left out."""

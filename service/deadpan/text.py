@@ -19,6 +19,12 @@ _ENTITY = re.compile(r"&(?:#[0-9]{1,7}|#[xX][0-9a-fA-F]{1,6}|([A-Za-z][A-Za-z0-9
 _PLAIN_QUOTES = str.maketrans("\u2018\u2019\u00b4\u201c\u201d", "'''\"\"")
 _NO_WORDS = re.compile(rf"(?:{LINK}|{HANDLE}|[ ,])*")
 _DELETED = re.compile(r"\[(?:deleted|removed)\]", re.IGNORECASE)
+# Not quotes: a face (>_< >:( >w<), a comparison (>50% >=3 >$5) or a Reddit spoiler (>!).
+_QUOTED_LINE = re.compile(
+    r"^ {0,3}(?:(?:>|&gt;) ?)++(?!\S(?:<|&lt;))"
+    r"(?:(?<= )|(?=[^\W\d_]|[\"'\u201c\u2018*(\[@]|\r?$))(.*)",
+    re.MULTILINE,
+)
 
 # A link may hold brackets in pairs, and does not end in the sentence's punctuation.
 _ADDRESS = r"(?:[^\s()\[\]]|\([^\s()]*\)|\[[^\s\[\]]*\])+(?<![.,;:!?'\"*>])"
@@ -49,6 +55,14 @@ def normalise(text: str) -> str:
     for pattern, replacement in _STEPS:
         text = pattern.sub(replacement, text)
     return text.strip()
+
+
+def split_quotes(text: str) -> tuple[str, str]:
+    """A post's own words, and the words that it quotes on `>` lines."""
+    if ">" not in text and "&gt;" not in text:
+        return text, ""
+    parts = _QUOTED_LINE.split(clip(text, _SCANNED_CHARS, _SCANNED_CHARS))
+    return " ".join(parts[::2]), " ".join(parts[1::2])
 
 
 def clip(text: str, head: int, tail: int) -> str:

@@ -1,0 +1,79 @@
+"""Every batch of a run, as a dataset. Batch N is the same after a restart, so resuming is exact."""
+
+import math
+import random
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+
+import torch
+from torch.nn.utils.rnn import pad_sequence
+
+from deadpan.encoder import PAD, Encoder
+from deadpan_export.training import views
+from deadpan_export.training.data import Data, Example, example
+from deadpan_export.training.recipe import Recipe
+
+Batch = dict[str, torch.Tensor]
+
+_GROUP = 24  # batches sorted by length together: enough that there is little padding
+
+
+class Batches(torch.utils.data.Dataset[Batch]):
+    def __init__(
+        self,
+        rows: Sequence[Example],
+        encoder: Encoder,
+        size: int,
+        view: Callable[[Example, random.Random], Example] = lambda row, _: row,
+        seed: int = 0,
+    ) -> None:
+        self._rows, self._encoder, self._size = rows, encoder, size
+        self._view, self._seed = view, seed
+        self._group = lru_cache(maxsize=1)(self._make_group)
+
+    def __len__(self) -> int:
+        return math.ceil(len(self._rows) / self._size)
+
+    def __getitem__(self, index: int) -> Batch:
+        return self._group(index // _GROUP)[index % _GROUP]
+
+    def _make_group(self, number: int) -> list[Batch]:
+        rng, span = random.Random(f"{self._seed}/{number}"), _GROUP * self._size
+        rows = [self._view(row, rng) for row in self._rows[number * span : (number + 1) * span]]
+        encoded = [(self._encoder.encode(row.response, row.context).ids, row) for row in rows]
+        encoded.sort(key=lambda pair: len(pair[0]))
+        batches = [_collate(encoded[i : i + self._size]) for i in range(0, len(rows), self._size)]
+        rng.shuffle(batches)
+        return batches
+
+
+def training_batches(data: Data, encoder: Encoder, recipe: Recipe, *, remix: bool) -> Batches:
+    rng, rows = random.Random(recipe.seed), []
+    for epoch in range(math.ceil(recipe.epochs)):
+        mix: list[Example] = []
+        for examples, repeat in data.sources:
+            whole, part = divmod(repeat * min(1, recipe.epochs - epoch), 1)
+            mix += examples * int(whole) + rng.sample(examples, math.ceil(part * len(examples)))
+        rng.shuffle(mix)
+        rows += mix
+
+    def view(row: Example, rng: random.Random) -> Example:
+        row = views.remix(row, rng.choice(rows), rng) if remix else row
+        return views.vary(row, rng) if recipe.vary else row
+
+    return Batches(rows, encoder, recipe.batch_size, view, recipe.seed)
+
+
+def held_out_batches(data: Data, encoder: Encoder, recipe: Recipe) -> Batches:
+    return Batches([example(row) for row in data.held_out], encoder, recipe.batch_size)
+
+
+def pad(rows: list[list[int]]) -> torch.Tensor:
+    return pad_sequence([torch.tensor(row) for row in rows], batch_first=True, padding_value=PAD)
+
+
+def _collate(encoded: list[tuple[list[int], Example]]) -> Batch:
+    return {
+        "input_ids": pad([ids for ids, _ in encoded]),
+        "labels": torch.tensor([(row.sarcastic, row.irony, row.anchor) for _, row in encoded]),
+    }

@@ -1,0 +1,116 @@
+"""Fine-tune a model on labelled conversations, and end with a calibrated bundle."""
+
+import copy
+import math
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from peft import LoraConfig, get_peft_model
+from transformers import EvalPrediction, set_seed
+
+from deadpan.bundle import Bundle, Calibration
+from deadpan.classifier import Classifier
+from deadpan.errors import SetupError
+from deadpan.evaluation import Flags, Scored, Summary, auc, summarise
+from deadpan_export import calibrate, checkpoint
+from deadpan_export.export import export
+from deadpan_export.training import loop
+from deadpan_export.training.batches import held_out_batches, training_batches
+from deadpan_export.training.data import Data
+from deadpan_export.training.objectives import FineTuning, Teacher
+from deadpan_export.training.recipe import Recipe
+from deadpan_export.training.start import load_start, score_in_torch
+
+_LORA_TARGETS = r".*encoder.*\.(query|key|value|dense)"
+_CHECKS_AT_CHANCE = 3
+
+
+def train(
+    recipe: Recipe, data: Data, out: Path, keep: Path | None
+) -> tuple[Summary | None, Summary]:
+    """Figures on the held-out rows, at probability 0.5: before (if there was a head) and after."""
+    device = "cuda" if loop.uses_cuda(recipe) else "cpu"
+    set_seed(recipe.seed)
+    start, trained_head = load_start(recipe.base, recipe)
+    if keep and recipe.lora_rank and start.notes.model:
+        raise SetupError(
+            "An adapter can be saved only over a plain checkpoint, not a Deadpan model"
+        )
+    anchored = any(source.anchor for source in recipe.data)
+    if anchored and not trained_head:
+        raise SetupError(f"{recipe.base} has no sarcasm head for the recipe's anchor to keep")
+    labels = np.array([bool(row.label) for row in data.held_out])
+    before = None
+    if trained_head:
+        log_odds = score_in_torch(start, data.held_out, device)
+        before = summarise(labels, start.notes.calibration.probability(log_odds), 0.5)
+
+    teacher = Teacher(copy.deepcopy(start)) if anchored else None
+    model = start.model
+    if recipe.lora_rank:
+        lora = LoraConfig(
+            task_type="SEQ_CLS",
+            r=recipe.lora_rank,
+            lora_alpha=2 * recipe.lora_rank,
+            target_modules=_LORA_TARGETS,
+        )
+        model = get_peft_model(model, lora)
+    start.notes = checkpoint.Notes(layout=recipe.layout or start.notes.layout)
+    encoder, folder = start.encoder(), loop.work_folder(out, recipe)
+    chance = _ChanceWatch(labels)
+    loop.run(
+        FineTuning(model, teacher),
+        (
+            training_batches(data, encoder, recipe, remix=False),
+            held_out_batches(data, encoder, recipe),
+        ),
+        recipe,
+        recipe.learning_rate or _learning_rate(recipe, start.model.config.hidden_size),
+        folder,
+        chance.measure,
+    )
+
+    start.set_outputs(irony=data.teaches_irony())
+    merged = copy.deepcopy(model).merge_and_unload() if recipe.lora_rank else model
+    name = export(replace(start, model=merged), folder / "bundle", recipe.name).manifest.model
+    scored = Scored.of(Classifier(folder / "bundle"), data.held_out)
+    chance.check_final(summarise(labels, Calibration().probability(scored.log_odds), 0.5))
+    fitted = calibrate.fit(labels, scored.log_odds, calibrate.Target())
+    calibrate.write_calibrated(Bundle.open(folder / "bundle"), fitted, name, out)
+    if keep:
+        start.notes.model, start.notes.calibration = name, fitted
+        checkpoint.save(start, model, keep)
+    shutil.rmtree(folder)
+    return before, summarise(labels, fitted.probability(scored.log_odds), 0.5)
+
+
+def _learning_rate(recipe: Recipe, width: int) -> float:
+    """Wider models need smaller steps, and adapters take larger ones than whole matrices."""
+    return (4e-4 * 384 / width) if recipe.lora_rank else 1e-4 * (384 / width) ** 2
+
+
+class _ChanceWatch:
+    """Measures each check, and stops a run that cannot tell the classes apart."""
+
+    def __init__(self, labels: Flags) -> None:
+        # Two standard errors of the AUC of random scores.
+        noise = 2 * math.sqrt((len(labels) + 1) / (12 * labels.sum() * (~labels).sum()))
+        self._chance = 0.5 + min(noise, 0.1)
+        self._checks_at_chance = 0
+
+    def measure(self, prediction: EvalPrediction) -> dict[str, float]:
+        labels, log_odds = prediction.label_ids[:, 0] == 1, prediction.predictions[:, 0]
+        # A collapsed model gives one score for everything, give or take rounding.
+        score = auc(labels, log_odds.round(2)) if np.isfinite(log_odds).all() else 0.5
+        self._checks_at_chance = self._checks_at_chance + 1 if score <= self._chance else 0
+        if self._checks_at_chance == _CHECKS_AT_CHANCE:
+            raise loop.CollapseError(
+                f"held-out AUC is {score:.2f} after {_CHECKS_AT_CHANCE} checks"
+            )
+        return {"auc": score}
+
+    def check_final(self, summary: Summary) -> None:
+        if (summary.auc or 0) <= self._chance:
+            raise loop.CollapseError(f"the best held-out AUC is {summary.auc or 0.5:.2f}")
