@@ -1,5 +1,6 @@
 """One server process, from loading the model to draining."""
 
+import gc
 import signal
 import socket
 from collections.abc import MutableSequence
@@ -75,4 +76,6 @@ def serve_on(
     place: int = 0,
 ) -> None:
     logs.configure(settings.log_level)
-    Server(Classifier.from_settings(settings), settings, board, place).run([listener])
+    server = Server(Classifier.from_settings(settings), settings, board, place)
+    gc.freeze()  # or each full collection would walk every library's objects, stalling requests
+    server.run([listener])
