@@ -16,7 +16,7 @@ SPREADSHEET = (
     "\ufeffMy export;;\r\n\r\n Label ;TEXT;Context;\r\n"
     'TRUE;Oh, great.;"[""Late again"", ""Sorry""]";\r\n;;;\r\nFALSE;Café is open\r\n'
 )
-TSV = 'text\tcontext\tlabel\nOh, great.\t["Late again", "Sorry"]\tyes\nCafé is open\t[]\tno\n'
+TSV = 'text\tcontext\tlabel\nOh, great.\t["Late again", "Sorry"]\t1.00\nCafé is open\t[]\tno\n'
 
 
 def seen(path):

@@ -25,8 +25,8 @@ _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, "
 _REPLY_NAMES = ("response", "text")
 _HEADER_LINES = 20
 _LONGEST_CELL = 2**24
-_YES = ("1", "1.0", "true", "yes", "sarcasm", "sarcastic")
-_NO = ("0", "0.0", "false", "no", "not_sarcasm", "not_sarcastic")
+_YES = ("1", "true", "yes", "sarcasm", "sarcastic")
+_NO = ("0", "false", "no", "not_sarcasm", "not_sarcastic")
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +58,10 @@ def is_yes(value: Any) -> bool:
 
 
 def _word(value: Any) -> str:
-    return "_".join(str(value).lower().split())
+    try:
+        return f"{float(str(value)):g}"  # spreadsheets write 1 as 1.00 or 1E+00
+    except ValueError:
+        return "_".join(str(value).lower().split())
 
 
 def _label(fields: Fields) -> bool:
