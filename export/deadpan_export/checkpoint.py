@@ -57,6 +57,7 @@ class Checkpoint:
     tokenizer_json: str
     outputs: Outputs
     notes: Notes = field(default_factory=Notes)
+    plain: bool = False  # Transformers can load these weights itself, so an adapter can name them
 
     def encoder(self) -> Encoder:
         return Encoder(self.tokenizer_json, self.notes.layout)
@@ -83,7 +84,7 @@ def load(
         else:
             model = _load_transformers(source, _config(source), fresh_head=False)
             outputs = read_outputs(model.config, positive_label, activation)
-            checkpoint = Checkpoint(model, _tokenizer_json(source), outputs)
+            checkpoint = Checkpoint(model, _tokenizer_json(source), outputs, plain=True)
         if (Path(source) / NOTES).exists():
             checkpoint.notes = Notes.model_validate_json((Path(source) / NOTES).read_bytes())
         return checkpoint
@@ -95,7 +96,7 @@ def load_with_fresh_head(source: str) -> Checkpoint:
         for layer in (model.classifier.dense, model.classifier.out_proj):
             layer.reset_parameters()  # whatever it was trained for, it was not this
         outputs = Outputs(activation="sigmoid", sarcastic=0)
-        return Checkpoint(model, _tokenizer_json(source), outputs)
+        return Checkpoint(model, _tokenizer_json(source), outputs, plain=True)
 
 
 def save(checkpoint: Checkpoint, model: PreTrainedModel | PeftModel, folder: Path) -> None:

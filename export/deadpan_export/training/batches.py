@@ -4,6 +4,7 @@ import math
 import random
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from itertools import chain, groupby
 
 import torch
 from torch.nn.utils.rnn import pad_sequence
@@ -39,23 +40,29 @@ class Batches(torch.utils.data.Dataset[Batch]):
 
     def _make_group(self, number: int) -> list[Batch]:
         rng, span = random.Random(f"{self._seed}/{number}"), _GROUP * self._size
-        rows = [self._view(row, rng) for row in self._rows[number * span : (number + 1) * span]]
-        encoded = [(self._encoder.encode(row.response, row.context).ids, row) for row in rows]
-        encoded.sort(key=lambda pair: len(pair[0]))
+        rows = self._rows[number * span : (number + 1) * span]
+        families = [[self._encode(row, rng) for row in family] for family in _families(rows)]
+        families.sort(key=lambda family: max(len(ids) for ids, _ in family))
+        encoded = list(chain.from_iterable(families))
         batches = [_collate(encoded[i : i + self._size]) for i in range(0, len(rows), self._size)]
         rng.shuffle(batches)
         return batches
 
+    def _encode(self, row: Example, rng: random.Random) -> tuple[list[int], Example]:
+        row = self._view(row, rng)
+        return self._encoder.encode(row.response, row.context).ids, row
+
 
 def training_batches(data: Data, encoder: Encoder, recipe: Recipe, *, remix: bool) -> Batches:
-    rng, rows = random.Random(recipe.seed), []
+    rng, rows = random.Random(recipe.seed), list[Example]()
+    sources = [(_families(examples), repeat) for examples, repeat in data.sources]
     for epoch in range(math.ceil(recipe.epochs)):
-        mix: list[Example] = []
-        for examples, repeat in data.sources:
+        mix: list[list[Example]] = []
+        for families, repeat in sources:
             whole, part = divmod(repeat * min(1, recipe.epochs - epoch), 1)
-            mix += examples * int(whole) + rng.sample(examples, math.ceil(part * len(examples)))
+            mix += families * int(whole) + rng.sample(families, math.ceil(part * len(families)))
         rng.shuffle(mix)
-        rows += mix
+        rows += chain.from_iterable(mix)
 
     def view(row: Example, rng: random.Random) -> Example:
         row = views.remix(row, rng.choice(rows), rng) if remix else row
@@ -66,6 +73,12 @@ def training_batches(data: Data, encoder: Encoder, recipe: Recipe, *, remix: boo
 
 def held_out_batches(data: Data, encoder: Encoder, recipe: Recipe) -> Batches:
     return Batches([example(row) for row in data.held_out], encoder, recipe.batch_size)
+
+
+def _families(rows: Sequence[Example]) -> list[list[Example]]:
+    """Neighbouring rows with one reply share a batch, where only their contexts tell them apart."""
+    runs = [list(run) for _, run in groupby(rows, key=lambda row: row.response)]
+    return [run[i : i + 2] for run in runs for i in range(0, len(run), 2)]
 
 
 def pad(rows: list[list[int]]) -> torch.Tensor:

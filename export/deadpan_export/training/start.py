@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from torch.utils.hooks import RemovableHandle
+from transformers import PreTrainedModel
 
 from deadpan.bundle import Floats
 from deadpan.encoder import PAD
@@ -46,6 +48,12 @@ def _standardise_head(start: Checkpoint) -> None:
     new.load_state_dict({"weight": mix @ old.weight, "bias": mix @ old.bias})
     start.model.classifier.out_proj = new
     start.set_outputs(irony=outputs.irony is not None)
+
+
+def skip_unread_rows(model: PreTrainedModel) -> RemovableHandle:
+    """The head reads only `<s>`, so the last feed-forward layer can leave out the other rows."""
+    attention: torch.nn.Module = model.base_model.encoder.layer[-1].attention
+    return attention.register_forward_hook(lambda _module, _inputs, out: (out[0][:, :1], *out[1:]))
 
 
 @torch.no_grad()

@@ -21,7 +21,7 @@ from deadpan_export.training.batches import held_out_batches, training_batches
 from deadpan_export.training.data import Data
 from deadpan_export.training.objectives import FineTuning, Teacher
 from deadpan_export.training.recipe import Recipe
-from deadpan_export.training.start import load_start, score_in_torch
+from deadpan_export.training.start import load_start, score_in_torch, skip_unread_rows
 
 _LORA_TARGETS = r".*encoder.*\.(query|key|value|dense)"
 _CHECKS_AT_CHANCE = 3
@@ -34,10 +34,8 @@ def train(
     device = "cuda" if loop.uses_cuda(recipe) else "cpu"
     set_seed(recipe.seed)
     start, trained_head = load_start(recipe.base, recipe)
-    if keep and recipe.lora_rank and start.notes.model:
-        raise SetupError(
-            "An adapter can be saved only over a plain checkpoint, not a Deadpan model"
-        )
+    if keep and recipe.lora_rank and not start.plain:
+        raise SetupError("--checkpoint can save an adapter only over a Transformers checkpoint")
     anchored = any(source.anchor for source in recipe.data)
     if anchored and not trained_head:
         raise SetupError(f"{recipe.base} has no sarcasm head for the recipe's anchor to keep")
@@ -47,6 +45,7 @@ def train(
         log_odds = score_in_torch(start, data.held_out, device)
         before = summarise(labels, start.notes.calibration.probability(log_odds), 0.5)
 
+    shortcut = skip_unread_rows(start.model)
     teacher = Teacher(copy.deepcopy(start)) if anchored else None
     model = start.model
     if recipe.lora_rank:
@@ -71,6 +70,7 @@ def train(
         folder,
         chance.measure,
     )
+    shortcut.remove()
 
     start.set_outputs(irony=data.teaches_irony())
     merged = copy.deepcopy(model).merge_and_unload() if recipe.lora_rank else model
