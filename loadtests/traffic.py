@@ -6,7 +6,7 @@ from pathlib import Path
 
 from deadpan.rows import read_rows
 
-_OWN_ROWS = Path(__file__).parent.parent / "export" / "data" / "contrast.train.jsonl"
+_OWN_ROWS = Path(__file__).parent.parent / "export" / "data" / "written_contrast.train.jsonl.xz"
 
 
 def conversations(files: Sequence[Path] = ()) -> list[dict]:

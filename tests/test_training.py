@@ -163,9 +163,8 @@ def test_no_thread_is_on_both_sides_of_the_split(seed):
 
 
 def test_the_contrast_rows_are_split_by_scenario():
-    parts = [
-        read_rows(LABELLED.with_name(f"contrast.{part}.jsonl")) for part in ("train", "dev", "test")
-    ]
+    names = ["written_contrast.train.jsonl.xz", "contrast.dev.jsonl", "contrast.test.jsonl"]
+    parts = [read_rows(LABELLED.with_name(name)) for name in names]
     threads = [{row.fields["thread"] for row in rows} for rows in parts]
     assert sum(map(len, threads)) == len(set.union(*threads))
 
