@@ -4,6 +4,7 @@ import subprocess
 
 import httpx
 import pytest
+from safetensors.numpy import load_file
 from transformers import BertConfig, BertModel, BertTokenizerFast, RobertaModel
 
 from deadpan import Classifier
@@ -60,8 +61,8 @@ def trained(folder, rows, base):
     options = ["--recipe", folder / "patient.toml", "--base", base, "--out", out, *QUICK]
     command = list(map(str, [*servers.DEADPAN, "train", rows, *options]))
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as first:
-        wait_until(lambda: list(folder.glob("trained.training-*/*/trainer_state.json")), 200)
-        wait_until(lambda: len(list(folder.glob("trained.training-*/*"))) > 1)
+        wait_until(lambda: list(folder.glob("trained.training-*/*/*/trainer_state.json")), 200)
+        wait_until(lambda: len(list(folder.glob("trained.training-*/*/*"))) > 1)
         first.kill()
     assert not out.exists()
     second = subprocess.run(command, capture_output=True, text=True)
@@ -109,6 +110,18 @@ def test_a_saved_lora_adapter_exports_to_the_same_model(rows, base, tmp_path, ca
     )
     assert second.probability == pytest.approx(first.probability, abs=0.05)
     assert (second.model, second.threshold) == (first.model, first.threshold)
+
+
+def test_runs_are_averaged(rows, base, tmp_path, capsys):
+    def head(name, *options):
+        saved = tmp_path / f"{name}-checkpoint"
+        options = ["--out", tmp_path / name, "--checkpoint", saved, *options]
+        assert run_cli(capsys, "train", rows, "--base", base, *options, *QUICK)[0] == 0
+        return load_file(saved / "model.safetensors")["classifier.out_proj.weight"]
+
+    one, two = head("one"), head("two", "--runs", 2)
+    assert 0 < abs(two - one).max() < abs(one).max()
+    assert knows_the_lesson(tmp_path / "two")
 
 
 def test_the_shipped_model_is_the_default_start_and_kind_rows_keep_irony(tmp_path, capsys):

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from os import PathLike
 from pathlib import Path
@@ -22,10 +22,11 @@ from deadpan.settings import ModelSettings
 
 Device = Literal["cpu", "cuda"]
 Item = Conversation | Mapping[str, Any] | str
+Scoring = tuple[Conversation, Encoding, float | None]
 
 # Processors round differently and fp16 differs from int8, but far less than a broken kernel does.
 _REFERENCE_TOLERANCE = 0.03
-_CHUNK_ROWS = 512
+_CHUNK_ROWS = 256
 
 
 class Classifier:
@@ -43,6 +44,8 @@ class Classifier:
         threads: int | None = None,
         batch_tokens: int | None = None,
     ) -> None:
+        if threads is not None and threads < 1:
+            raise SetupError("threads must be at least 1")
         self.bundle = Bundle.open(SHIPPED if model is None else Path(model))
         self.manifest = self.bundle.manifest
         try:
@@ -86,13 +89,11 @@ class Classifier:
         conversations = [_validate(item, f"item {index}: ") for index, item in enumerate(items)]
         return [self.result(*scored) for scored in self.score(conversations)]
 
-    def score(
-        self, conversations: Iterable[Conversation]
-    ) -> Iterator[tuple[Conversation, Encoding, float | None]]:
+    def score(self, conversations: Iterable[Conversation]) -> Iterator[Scoring]:
         """Each conversation in order, with its encoding and its uncalibrated log-odds."""
         stream = iter(conversations)
         pool = ThreadPoolExecutor(self.threads)
-        started: deque[Iterator[tuple[Conversation, Encoding, float | None]]] = deque()
+        started: deque[Iterator[Scoring]] = deque()
         try:
             # One chunk is tokenised while the one before it runs.
             while chunk := list(islice(stream, _CHUNK_ROWS)):
@@ -148,24 +149,25 @@ class Classifier:
                 "this processor or ONNX Runtime build computes it wrongly"
             )
 
-    def _start(
-        self, chunk: list[Conversation], pool: ThreadPoolExecutor
-    ) -> Iterator[tuple[Conversation, Encoding, float | None]]:
+    def _start(self, chunk: list[Conversation], pool: ThreadPoolExecutor) -> Iterator[Scoring]:
         """Hand a chunk to the pool now. The iterator waits for the answers."""
         encodings = [self.encode(conversation) for conversation in chunk]
         buckets: Buckets[int] = self.buckets()
         for index, encoding in enumerate(encodings):
             if not encoding.skipped:
                 buckets.add(index, len(encoding.ids))
-        runs: dict[int, tuple[Future[list[float]], int]] = {}
+        runs = []
         while buckets:
             batch = buckets.take()
-            run = pool.submit(self.infer, [encodings[index] for index in batch])
-            runs |= {index: (run, row) for row, index in enumerate(batch)}
-        log_odds = (
-            runs[i][0].result()[runs[i][1]] if i in runs else None for i in range(len(chunk))
-        )
-        return zip(chunk, encodings, log_odds, strict=True)
+            runs.append((batch, pool.submit(self.infer, [encodings[index] for index in batch])))
+
+        def answers() -> Iterator[Scoring]:
+            found: dict[int, float] = {}
+            for batch, run in runs:
+                found.update(zip(batch, run.result(), strict=True))
+            yield from zip(chunk, encodings, map(found.get, range(len(chunk))), strict=True)
+
+        return answers()
 
 
 def _load_runtime(bundle: Bundle, device: Device, batch_tokens: int | None) -> Runtime:

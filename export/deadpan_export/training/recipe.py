@@ -40,7 +40,8 @@ class Recipe(_Strict):
     vary: bool = False  # draw the number of turns, and vary case and markers
     checks: int = Field(default=10, ge=1)  # evaluations on held-out rows, each with a checkpoint
     patience: int = Field(default=3, ge=1)
-    seed: int = Field(default=0, ge=0, lt=2**32)
+    seed: int = Field(default=0, ge=0, lt=2**31)
+    runs: int = Field(default=1, ge=1)  # seeds to train, whose weights are averaged
     device: Literal["auto", "cpu", "cuda"] = "auto"
 
 

@@ -3,11 +3,15 @@
 import copy
 import math
 import shutil
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import torch
 from peft import LoraConfig, get_peft_model
+from torch import nn
+from torch.nn.utils import parameters_to_vector
 from transformers import EvalPrediction, set_seed
 
 from deadpan.bundle import Bundle, Calibration
@@ -58,25 +62,25 @@ def train(
         model = get_peft_model(model, lora)
     start.notes = checkpoint.Notes(layout=recipe.layout or start.notes.layout)
     encoder, folder = start.encoder(), loop.work_folder(out, recipe)
-    chance = _ChanceWatch(labels)
-    loop.run(
-        FineTuning(model, teacher),
-        (
-            training_batches(data, encoder, recipe, remix=False),
-            held_out_batches(data, encoder, recipe),
-        ),
-        recipe,
-        recipe.learning_rate or _learning_rate(recipe, start.model.config.hidden_size),
-        folder,
-        chance.measure,
-    )
+    rate = recipe.learning_rate or _learning_rate(recipe, start.model.config.hidden_size)
+    held_out = held_out_batches(data, encoder, recipe)
+
+    def run(seed: int) -> None:
+        seeded = recipe.model_copy(update={"seed": seed})
+        batches = (training_batches(data, encoder, seeded, remix=False), held_out)
+        objective, measure = FineTuning(model, teacher), _ChanceWatch(labels).measure
+        loop.run(objective, batches, seeded, rate, folder / f"seed-{seed}", measure)
+
+    _average_runs(model, run, range(recipe.seed, recipe.seed + recipe.runs))
     shortcut.remove()
 
     start.set_outputs(irony=data.teaches_irony())
     merged = copy.deepcopy(model).merge_and_unload() if recipe.lora_rank else model
     name = export(replace(start, model=merged), folder / "bundle", recipe.name).manifest.model
     scored = Scored.of(Classifier(folder / "bundle"), data.held_out)
-    chance.check_final(summarise(labels, Calibration().probability(scored.log_odds), 0.5))
+    _ChanceWatch(labels).check_final(
+        summarise(labels, Calibration().probability(scored.log_odds), 0.5)
+    )
     fitted = calibrate.fit(labels, scored.log_odds, calibrate.Target())
     calibrate.write_calibrated(Bundle.open(folder / "bundle"), fitted, name, out)
     if keep:
@@ -84,6 +88,27 @@ def train(
         checkpoint.save(start, model, keep)
     shutil.rmtree(folder)
     return before, summarise(labels, fitted.probability(scored.log_odds), 0.5)
+
+
+def _average_runs(model: nn.Module, run: Callable[[int], None], seeds: range) -> None:
+    """Train once for each seed, always from the same start, and keep the mean of the weights."""
+    trained = [weight for weight in model.parameters() if weight.requires_grad]
+    start = parameters_to_vector(trained).detach()
+    mean = torch.zeros_like(start)
+    for seed in seeds:
+        _load(trained, start)
+        run(seed)
+        mean += parameters_to_vector(trained).detach().to(mean.device) / len(seeds)
+    _load(trained, mean)
+
+
+@torch.no_grad()
+def _load(weights: list[nn.Parameter], vector: torch.Tensor) -> None:
+    # Copied in, since torch's vector_to_parameters would leave them all sharing one storage.
+    for weight, values in zip(
+        weights, torch.split(vector, [w.numel() for w in weights]), strict=True
+    ):
+        weight.copy_(values.view_as(weight))
 
 
 def _learning_rate(recipe: Recipe, width: int) -> float:

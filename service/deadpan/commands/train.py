@@ -9,6 +9,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--lora-rank", type=int, metavar="RANK", help="train a LoRA adapter, not every weight"
     )
+    parser.add_argument("--runs", type=int, help="average the weights of this many seeds")
 
 
 def run(arguments: Namespace) -> None:
