@@ -118,6 +118,10 @@ class _Watch(TrainerCallback):  # type: ignore[misc]
     def on_step_begin(self, args: Any, state: TrainerState, control: Any, **_: Any) -> None:
         self._objective.progress = state.global_step / state.max_steps
 
+    def on_step_end(self, args: Any, state: TrainerState, control: Any, **_: Any) -> None:
+        # The Trainer checks only at multiples of its interval, so the last steps would be lost.
+        control.should_evaluate |= state.global_step == state.max_steps
+
     def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, float], **_: Any) -> None:
         if not math.isfinite(logs.get("loss", 0)):
             raise CollapseError("the loss is no longer a number")

@@ -42,6 +42,7 @@ class Recipe(_Strict):
     patience: int = Field(default=3, ge=1)
     seed: int = Field(default=0, ge=0, lt=2**31)
     runs: int = Field(default=1, ge=1)  # seeds to train, whose weights are averaged
+    blend: float = Field(default=0, ge=0, lt=1)  # the share of the starting weights averaged in
     device: Literal["auto", "cpu", "cuda"] = "auto"
 
 

@@ -71,7 +71,7 @@ def train(
         objective, measure = FineTuning(model, teacher), _ChanceWatch(labels).measure
         loop.run(objective, batches, seeded, rate, folder / f"seed-{seed}", measure)
 
-    _average_runs(model, run, range(recipe.seed, recipe.seed + recipe.runs))
+    _average_runs(model, run, range(recipe.seed, recipe.seed + recipe.runs), recipe.blend)
     shortcut.remove()
 
     start.set_outputs(irony=data.teaches_irony())
@@ -90,8 +90,8 @@ def train(
     return before, summarise(labels, fitted.probability(scored.log_odds), 0.5)
 
 
-def _average_runs(model: nn.Module, run: Callable[[int], None], seeds: range) -> None:
-    """Train once for each seed, always from the same start, and keep the mean of the weights."""
+def _average_runs(model: nn.Module, run: Callable[[int], None], seeds: range, blend: float) -> None:
+    """Train from one start for each seed, and keep the mean weights, with `blend` of the start."""
     trained = [weight for weight in model.parameters() if weight.requires_grad]
     start = parameters_to_vector(trained).detach()
     mean = torch.zeros_like(start)
@@ -99,7 +99,7 @@ def _average_runs(model: nn.Module, run: Callable[[int], None], seeds: range) ->
         _load(trained, start)
         run(seed)
         mean += parameters_to_vector(trained).detach().to(mean.device) / len(seeds)
-    _load(trained, mean)
+    _load(trained, (1 - blend) * mean + blend * start)
 
 
 @torch.no_grad()
