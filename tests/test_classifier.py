@@ -22,6 +22,29 @@ def test_context_flips_the_verdict(classifier):
     assert not classifier.classify(**UPGRADED).sarcastic
 
 
+@pytest.mark.parametrize(
+    ("response", "context", "sarcastic"),
+    [
+        ("> Yeah, because that ALWAYS works\n\nI disagree, the data says otherwise.", [], False),
+        ("That went well /s", [], True),
+        ("It copies at 40 MB/s", [], False),
+        ("Run it with dir /s", [], False),
+        (
+            "Perfect, just what I wanted",
+            ["Your refund has been approved.", "Is that everything?", "Yes."],
+            False,
+        ),
+        (
+            "Perfect, just what I wanted",
+            ["Your refund has been denied.", "Is that everything?", "Yes."],
+            True,
+        ),
+    ],
+)
+def test_cases_that_mislead_a_model(classifier, response, context, sarcastic):
+    assert classifier.classify(response, context).sarcastic is sarcastic
+
+
 def test_a_score_is_the_same_alone_and_in_any_batch(classifier):
     items = conversations(600)
     alone = pytest.approx([classifier.classify(**item).probability for item in items], abs=1e-5)
