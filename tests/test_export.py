@@ -142,6 +142,16 @@ def test_a_bundle_opens_again_in_pytorch(classifier):
     assert np.abs(probabilities(classifier, items) - expected).mean() < 0.01
 
 
+def test_a_small_update_to_a_bundle_s_weights_survives_rounding(tmp_path):
+    name = "roberta.encoder.layer.0.output.dense.weight"
+    start = weights.read(SHIPPED / WEIGHTS, dither=True)[name]
+    step = np.abs(start).max(axis=1, keepdims=True) / weights.MATRIX_LIMIT
+    update = 0.1 * step * np.random.default_rng(1).choice([-1, 1], start.shape)
+    weights.write({name: start + update}, {}, tmp_path / WEIGHTS)
+    kept = weights.read(tmp_path / WEIGHTS)[name] - start
+    assert (kept / update).mean() == pytest.approx(1, abs=0.05)
+
+
 @needs_shared
 def test_the_starting_checkpoint_survives_export(tmp_path):
     loaded = checkpoint.load(str(SHARED / "models" / "small"))

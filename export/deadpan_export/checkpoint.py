@@ -72,13 +72,17 @@ class Checkpoint:
 
 
 def load(
-    source: str, positive_label: str | None = None, activation: Activation | None = None
+    source: str,
+    positive_label: str | None = None,
+    activation: Activation | None = None,
+    *,
+    for_training: bool = False,
 ) -> Checkpoint:
     """`source` is `small`, `large`, a folder or a name on the Hugging Face hub."""
     source = str(NAMED.get(source, source))
     with explained(source):
         if (Path(source) / MANIFEST).exists():
-            return _load_bundle(Bundle.open(Path(source)))
+            return _load_bundle(Bundle.open(Path(source)), for_training)
         if find_adapter_config_file(source):
             checkpoint = _load_adapter(source, positive_label, activation)
         else:
@@ -125,10 +129,10 @@ def explained(source: str) -> Iterator[None]:
         raise SetupError(f"Cannot load {source}: {first_line(error)}") from error
 
 
-def _load_bundle(bundle: Bundle) -> Checkpoint:
+def _load_bundle(bundle: Bundle, for_training: bool) -> Checkpoint:
     manifest = bundle.manifest
     model = AutoModelForSequenceClassification.from_config(_config(str(bundle.path)))
-    tensors = weights.read(bundle.path / WEIGHTS)
+    tensors = weights.read(bundle.path / WEIGHTS, dither=for_training)
     model.float().load_state_dict({name: torch.tensor(value) for name, value in tensors.items()})
     notes = Notes(model=manifest.model, layout=manifest.layout, calibration=manifest.calibration)
     tokenizer_json = (bundle.path / TOKENIZER).read_text("utf-8")

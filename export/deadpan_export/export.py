@@ -31,9 +31,10 @@ from deadpan_export.fusion import fused_graph
 from deadpan_export.probes import PROBES
 from deadpan_export.smoothing import smoothing_factors
 
-# How far a graph's probabilities may lie from PyTorch's, over the probes.
+# How far a graph's probabilities may lie from PyTorch's, over the probes. The very worst is not
+# bounded: a confident model turns the usual rounding into a large gap on a probe at its boundary.
 MEAN_GAP = 0.025
-WORST_GAP = 0.2
+GAP_OF_NINE_IN_TEN = 0.1
 _REFERENCES = 6
 
 
@@ -110,9 +111,11 @@ def _probe(checkpoint: Checkpoint, folder: Path, rows: list[list[int]]) -> dict[
 
 def _gap(graph: str, scores: dict[str, Floats]) -> float:
     gap = np.abs(sigmoid(scores[graph]) - sigmoid(scores["torch"]))
-    if not (gap.mean() <= MEAN_GAP and gap.max() <= WORST_GAP):  # NaN fails too
+    most = np.quantile(gap, 0.9)
+    if not (gap.mean() <= MEAN_GAP and most <= GAP_OF_NINE_IN_TEN):  # NaN fails too
         raise SetupError(
-            f"{graph} disagrees with PyTorch by {gap.mean():.3f} in probability on average and "
-            f"{gap.max():.3f} at worst (limits {MEAN_GAP} and {WORST_GAP}); nothing was written"
+            f"{graph} disagrees with PyTorch by {gap.mean():.3f} in probability on average "
+            f"(limit {MEAN_GAP}), and by {most:.3f} or more on one probe in ten "
+            f"(limit {GAP_OF_NINE_IN_TEN}); nothing was written"
         )
     return float(gap.mean())

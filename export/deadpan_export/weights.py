@@ -47,13 +47,21 @@ def write(tensors: Tensors, smoothing: Tensors, path: Path) -> None:
     path.write_bytes(save(stored))  # save_file would make it unreadable to other users
 
 
-def read(path: Path) -> Tensors:
-    """The weights as float32, ready for `load_state_dict`."""
-    stored = load_file(path)
+def read(path: Path, *, dither: bool = False) -> Tensors:
+    """The weights as float32, ready for `load_state_dict`.
+
+    Training needs `dither`, which spreads each matrix weight over the interval that it was rounded
+    from. Weights that start exactly on the int8 grid would be rounded back to it at export, and
+    every update under half a step would be lost.
+    """
+    stored, rng = load_file(path), np.random.default_rng(0)
     tensors = {}
-    for name, value in stored.items():
+    for name, value in sorted(stored.items()):
         if value.dtype == np.int8:
-            tensors[name] = value * stored[name + SCALE][:, None] * stored.get(name + SMOOTHING, 1)
+            steps = value.astype(np.float32)
+            if dither and name != WORD_TABLE:
+                steps += rng.random(value.shape, np.float32) - 0.5
+            tensors[name] = steps * stored[name + SCALE][:, None] * stored.get(name + SMOOTHING, 1)
         elif not name.endswith((SCALE, SMOOTHING)):
             tensors[name] = value.astype(np.float32)
     return tensors

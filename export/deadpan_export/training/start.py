@@ -22,7 +22,7 @@ _SCORED_TOGETHER = 32
 def load_start(source: str, recipe: Recipe) -> tuple[Checkpoint, bool]:
     """A model with Deadpan's two sigmoid outputs, and whether they already know sarcasm."""
     try:
-        start, trained = checkpoint.load(source), True
+        start, trained = checkpoint.load(source, for_training=True), True
     except UnknownHeadError:
         start, trained = checkpoint.load_with_fresh_head(source), False
     _standardise_head(start)
