@@ -5,7 +5,7 @@ import random
 from dataclasses import dataclass
 from pathlib import Path
 
-from locust import FastHttpUser, LoadTestShape, constant_throughput, events, task
+from locust import FastHttpUser, LoadTestShape, events, task
 
 from loadtests import traffic
 from loadtests.objectives import report
@@ -49,11 +49,14 @@ def read_conversations(environment, **_):
 
 
 class Moderator(FastHttpUser):
-    """Sends one request a second, so the number of users is the offered rate."""
+    """Sends about one request a second, so the number of users is about the offered rate."""
 
-    wait_time = constant_throughput(1)
+    def wait_time(self):
+        # At random, because users on a fixed beat would all arrive in one burst each second.
+        return random.expovariate(1)
 
     def on_start(self):
+        self.wait()
         key = os.environ.get("DEADPAN_API_KEYS", "").split(",")[0].strip()
         self.headers = {"authorization": f"Bearer {key}"} if key else {}
 
