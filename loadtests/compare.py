@@ -1,58 +1,84 @@
-"""Run Deadpan and a peer in turn, on the same weights, cores and conversations."""
+"""Run Deadpan and its peers in turn, on the same cores and conversations."""
 
 import argparse
 import tempfile
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 from statistics import median
 
 import uvloop
 
 from deadpan.bundle import SHIPPED
-from loadtests import servers, traffic
-from loadtests.driver import bodies, steady_clients
-from loadtests.peers import peer, unpack
+from loadtests import peers, servers, traffic
+from loadtests.driver import bodies, random_arrivals, steady_clients
+
+_CAPACITY = "requests/s, 32 clients"
+_ALONE = "p50 ms, 1 client"
+_BUSY = "p99 ms at 70% of capacity"
+_PEERS = ("tuned", "litserve", "roberta-base")
 
 
 def measure(server: servers.Running, items: list[dict], seconds: float) -> dict[str, float]:
-    url = f"{server.url}/classify"
-    uvloop.run(steady_clients(url, bodies(items[::-1]), 8, 2))  # warm-up
-    alone = uvloop.run(steady_clients(url, bodies(items[::-1]), 1, seconds / 3))
-    crowd = uvloop.run(steady_clients(url, bodies(items), 32, seconds))
-    if set(alone.statuses + crowd.statuses) != {200}:
-        raise SystemExit(f"Not every request was answered: {alone.statuses + crowd.statuses}")
+    # No server here caches results. Even so, none sees a conversation twice until all are used.
+    url, source = f"{server.url}/classify", bodies(items)
+    uvloop.run(steady_clients(url, source, 8, 2))  # warm-up
+    alone = uvloop.run(steady_clients(url, source, 1, seconds / 2))
+    crowd = uvloop.run(steady_clients(url, source, 32, seconds))
+    busy = uvloop.run(random_arrivals(url, source, 0.7 * crowd.rate(), seconds))
+    if set(statuses := alone.statuses + crowd.statuses + busy.statuses) != {200}:
+        raise SystemExit(f"Not every request was answered: {statuses}")
     return {
-        "requests/s, 32 clients": crowd.rate(),
-        "p99 ms, 32 clients": crowd.ms(99),
-        "p50 ms, 1 client": alone.ms(50),
-        "seconds to ready": server.ready_seconds,
+        _CAPACITY: crowd.rate(),
+        _ALONE: alone.ms(50),
+        _BUSY: busy.ms(99),
         "resident MB": server.resident_mb(),
     }
+
+
+def starter(name: str, checkpoint: str, scratch: Path):
+    if name == "litserve":
+        return partial(peers.peer, "with_litserve.py", checkpoint)
+    source, precision = (checkpoint, "int8") if name == "tuned" else (peers.BASE, "fp32")
+    folder = peers.to_onnx(source, scratch / name, precision)
+    return partial(peers.peer, "with_mosec.py", folder, ready_path="/")
+
+
+def report(runs: dict[str, list[dict[str, float]]]) -> None:
+    medians = {
+        name: {figure: median(run[figure] for run in rounds) for figure in rounds[0]}
+        for name, rounds in runs.items()
+    }
+    ours = medians.pop("Deadpan")
+    print(f"\n{'Medians (Deadpan / peer)':<28}{'Deadpan':>8}", *(f"{n:>17}" for n in medians))
+    for figure, value in ours.items():
+        cells = (f"{m[figure]:>9.1f} ({value / m[figure]:5.2f})" for m in medians.values())
+        print(f"{figure:<28}{value:>8.1f}", *cells)
+    print(f"Deadpan's {_BUSY} is {ours[_BUSY] / ours[_ALONE]:.1f} times its {_ALONE}.")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="*", type=Path, help="conversations (default: made up)")
-    parser.add_argument("--model", type=Path, default=SHIPPED, help="a bundle")
+    parser.add_argument("--model", type=Path, default=SHIPPED, help="Deadpan's bundle")
+    parser.add_argument("--checkpoint", help="the peers' model (default: the bundle's weights)")
+    parser.add_argument("--peer", action="append", choices=_PEERS, help="default: all")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=15)
+    parser.add_argument("--seconds", type=float, default=10)
     arguments = parser.parse_args()
 
     items, runs = traffic.conversations(arguments.files), defaultdict(list)
-    with tempfile.TemporaryDirectory() as scratch:
-        checkpoint = unpack(arguments.model, Path(scratch))
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        checkpoint = arguments.checkpoint or str(peers.unpack(arguments.model, scratch / "own"))
+        starters = {"Deadpan": partial(servers.deadpan, "--model", arguments.model)}
+        starters |= {name: starter(name, checkpoint, scratch) for name in arguments.peer or _PEERS}
         for _ in range(arguments.rounds):
-            with servers.deadpan("--model", arguments.model) as server:
-                runs["Deadpan"].append(measure(server, items, arguments.seconds))
-            with peer("with_litserve.py", checkpoint) as server:
-                runs["LitServe"].append(measure(server, items, arguments.seconds))
-
-    print(
-        f"{f'Median of {arguments.rounds} rounds':<26}{'Deadpan':>10}{'LitServe':>10}{'ratio':>8}"
-    )
-    for figure in runs["Deadpan"][0]:
-        ours, theirs = (median(run[figure] for run in rounds) for rounds in runs.values())
-        print(f"{figure:<26}{ours:>10.1f}{theirs:>10.1f}{ours / theirs:>8.2f}")
+            for name, start in starters.items():
+                with start() as server:
+                    runs[name].append(measure(server, items, arguments.seconds))
+                print(f"{name}: {runs[name][-1][_CAPACITY]:.0f} requests/s", flush=True)
+    report(runs)
 
 
 if __name__ == "__main__":

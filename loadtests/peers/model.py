@@ -1,6 +1,7 @@
-"""A Transformers classifier as a peer would run it, on Deadpan's three turns and 128 tokens."""
+"""A Transformers classifier as a peer would run it."""
 
 import torch
+from texts import TOKENS, joined
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 
@@ -13,9 +14,9 @@ class Model:
 
     @torch.inference_mode()
     def score(self, items: list[dict]) -> list[dict]:
-        texts = ["</s></s>".join([item["response"], *item["context"][:-4:-1]]) for item in items]
+        texts = [joined(item) for item in items]
         ids = self._tokenizer(
-            texts, truncation=True, max_length=128, padding=True, return_tensors="pt"
+            texts, truncation=True, max_length=TOKENS, padding=True, return_tensors="pt"
         )
         logits = self._model(**ids.to(self._model.device)).logits
         return [{"probability": value} for value in logits[:, 0].float().sigmoid().tolist()]
