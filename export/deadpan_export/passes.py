@@ -15,6 +15,7 @@ from deadpan.encoder import PAD
 from deadpan_export.graph import CONTRIB, Graph
 from deadpan_export.weights import SCALE, SMOOTHING, WORD_TABLE
 
+_DEEPEST_GELU = 0.17  # no output lies further below zero, so its size needs no Abs
 _QKV = ("query", "key", "value")
 _LINEARS = ("attention.output.dense", "intermediate.dense", "output.dense")
 _POSITIONS = "roberta.embeddings.position_embeddings.weight"
@@ -30,6 +31,8 @@ def int8_graph(fused: onnx.ModelProto, stored: dict[str, TensorProto]) -> onnx.M
     _keep_first_row_in_last_layer(graph)
     _quantise_per_token(graph)
     _unfuse_layer_norms(graph)
+    for node in graph.nodes("BiasGelu"):
+        node.op_type = "FastGelu"  # the tanh form: a third faster, and far finer than int8
     _cast_weights(graph, TensorProto.FLOAT)
     return graph.finish()
 
@@ -120,12 +123,14 @@ def _keep_first_row_in_last_layer(graph: Graph) -> None:
 def _quantise_per_token(graph: Graph) -> None:
     """Multiply in int8 with one scale for each token, so that no row depends on its batch."""
     step, zero = graph.constant(1 / 127, np.float32), graph.constant(128, np.uint8)
+    after_gelu = {node.output[0] for node in graph.nodes("BiasGelu")}
 
     def quantise(x: str, weight: str) -> tuple[str, str]:
         if weight + SMOOTHING in graph.stored:
             x = graph.add("Mul", x, weight + SMOOTHING)
-        peak = graph.add("ReduceMax", graph.add("Abs", x), graph.constant([-1]))
-        peak = graph.add("Max", peak, graph.constant(1e-12, np.float32))
+        sizes, floor = (x, _DEEPEST_GELU) if x in after_gelu else (graph.add("Abs", x), 1e-12)
+        peak = graph.add("ReduceMax", sizes, graph.constant([-1]))
+        peak = graph.add("Clip", peak, graph.constant(floor, np.float32))
         scaled = graph.add("Mul", x, graph.add("Reciprocal", peak))
         return graph.add("QuantizeLinear", scaled, step, zero), peak
 

@@ -3,6 +3,7 @@
 import math
 import random
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from itertools import chain, groupby
 
@@ -72,7 +73,9 @@ def training_batches(data: Data, encoder: Encoder, recipe: Recipe, *, remix: boo
 
 
 def held_out_batches(data: Data, encoder: Encoder, recipe: Recipe) -> Batches:
-    return Batches([example(row) for row in data.held_out], encoder, recipe.batch_size)
+    files = enumerate(data.validation)
+    rows = [replace(example(row), file=file) for file, part in files for row in part]
+    return Batches(rows, encoder, recipe.batch_size)
 
 
 def _families(rows: Sequence[Example]) -> list[list[Example]]:
@@ -88,5 +91,5 @@ def pad(rows: list[list[int]]) -> torch.Tensor:
 def _collate(encoded: list[tuple[list[int], Example]]) -> Batch:
     return {
         "input_ids": pad([ids for ids, _ in encoded]),
-        "labels": torch.tensor([(row.sarcastic, row.irony, row.anchor) for _, row in encoded]),
+        "labels": torch.tensor([(r.sarcastic, r.irony, r.anchor, r.file) for _, r in encoded]),
     }

@@ -24,12 +24,17 @@ class Example:
     irony: float = UNKNOWN
     anchor: float = 0
     needs_context: bool = False
+    file: int = 0  # which validation file a held-out row is from
 
 
 @dataclass(frozen=True)
 class Data:
     sources: list[tuple[list[Example], float]]  # with how often each is seen in an epoch
-    held_out: list[Row]
+    validation: list[list[Row]]  # the held-out rows, file by file
+
+    @property
+    def held_out(self) -> list[Row]:
+        return [row for rows in self.validation for row in rows]
 
     def teaches_irony(self) -> bool:
         return any(row.irony != UNKNOWN for rows, _ in self.sources for row in rows)
@@ -44,11 +49,12 @@ def load(recipe: Recipe, *, labelled: bool) -> Data:
         check_both_classes(pool, names)
 
     if recipe.validation:
-        held_out = [row for path in recipe.validation for row in read_rows(path, labelled=labelled)]
+        validation = [read_rows(path, labelled=labelled) for path in recipe.validation]
         where = ", ".join(map(str, recipe.validation))
     else:
-        held_out = hold_out(pool, recipe.seed)
+        validation = [hold_out(pool, recipe.seed)]
         where = f"{names} has too few rows or threads to hold some out; the held-out part"
+    held_out = [row for rows in validation for row in rows]
     set_aside = {id(row) for row in held_out}
     if labelled:
         check_both_classes(held_out, where)
@@ -61,7 +67,7 @@ def load(recipe: Recipe, *, labelled: bool) -> Data:
         ([example(row, source) for row in rows if id(row) not in set_aside], source.repeat)
         for source, rows in files
     ]
-    return Data(sources, held_out)
+    return Data(sources, validation)
 
 
 def hold_out(rows: list[Row], seed: int) -> list[Row]:

@@ -27,7 +27,7 @@ def distil(recipe: Recipe, data: Data, out: Path, keep: Path | None) -> tuple[fl
     """The mean gap in probability to the teacher on the held-out rows, before and after."""
     device = "cuda" if loop.uses_cuda(recipe) else "cpu"
     set_seed(recipe.seed)
-    teacher = checkpoint.load(recipe.teacher)
+    teacher = checkpoint.load(recipe.teacher or "large")
     student = load_student(recipe, teacher)
     # It learns the teacher's logits, so the teacher's calibration and threshold carry over.
     calibration = teacher.notes.calibration

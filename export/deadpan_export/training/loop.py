@@ -37,7 +37,7 @@ class CollapseError(SetupError):
 def work_folder(out: Path, recipe: Recipe) -> Path:
     """Where a run keeps its checkpoints. Only the same recipe and data find them again."""
     files = [source.file for source in recipe.data] + recipe.validation
-    identity = recipe.model_dump_json() + "".join(map(checksum, files))
+    identity = recipe.model_dump_json(exclude={"name", "blend"}) + "".join(map(checksum, files))
     out = out.resolve()
     return out.with_name(f"{out.name}.training-{hashlib.sha256(identity.encode()).hexdigest()[:8]}")
 

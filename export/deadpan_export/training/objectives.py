@@ -10,7 +10,8 @@ from deadpan.encoder import PAD
 from deadpan_export.checkpoint import Checkpoint
 from deadpan_export.training.data import UNKNOWN
 
-_IRONY_WEIGHT = 0.2  # of a teacher's second logit, beside its first
+_ANCHOR_PULL = 0.6  # a usual drift from the start then pulls about as hard as a label
+_IRONY_WEIGHT = 0.05  # of a teacher's second logit, beside its first
 _FIRST_WORD = 4  # ids below this are control tokens
 _NEIGHBOURS = 12
 
@@ -39,7 +40,7 @@ class Teacher:
 
 
 class Objective(nn.Module):
-    """`forward` gives the loss and the logits. A label is (sarcastic, irony, anchor)."""
+    """`forward` gives the loss and the logits. A label is (sarcastic, irony, anchor, file)."""
 
     progress = 0.0  # the share of the run that is done
 
@@ -60,10 +61,7 @@ class FineTuning(Objective):
         loss = ((1 - anchor) * losses[:, 0] + losses[:, 1]).sum()
         if self._start and (held := anchor > 0).any():
             known = self._start(input_ids[held])[0]
-            drift = functional.binary_cross_entropy_with_logits(
-                logits[held, : known.shape[1]], known.sigmoid(), reduction="none"
-            )
-            loss = loss + (anchor[held] * _both_outputs(drift)).sum()
+            loss = loss + _ANCHOR_PULL * (anchor[held] * _logit_gaps(logits[held], known)).sum()
         return {"loss": loss / len(labels), "logits": logits}
 
 
@@ -84,8 +82,7 @@ class Distillation(Objective):
         wanted, taught = self._teacher(input_ids)
         output = self.model(input_ids, real, output_hidden_states=True)
         logits = output.logits.float()
-        gaps = functional.smooth_l1_loss(logits[:, : wanted.shape[1]], wanted, reduction="none")
-        soft = _both_outputs(gaps).mean()
+        soft = _logit_gaps(logits, wanted).mean()
         if not self.training:  # held-out rows measure the logits alone, so that checks compare
             return {"loss": soft, "logits": logits}
 
@@ -125,8 +122,9 @@ def _label_losses(logits: Tensor, labels: Tensor) -> Tensor:
     return losses * (targets != UNKNOWN)
 
 
-def _both_outputs(losses: Tensor) -> Tensor:
-    return losses[:, 0] + _IRONY_WEIGHT * losses[:, 1:].sum(dim=1)
+def _logit_gaps(logits: Tensor, wanted: Tensor) -> Tensor:
+    gaps = functional.smooth_l1_loss(logits[:, : wanted.shape[1]], wanted, reduction="none")
+    return gaps[:, 0] + _IRONY_WEIGHT * gaps[:, 1:].sum(dim=1)
 
 
 def _at_depths(states: tuple[Tensor, ...], shares: tuple[float, ...]) -> list[Tensor]:

@@ -27,8 +27,9 @@ class Source(_Strict):
 class Recipe(_Strict):
     name: str | None = None
     base: str = "small"
-    teacher: str = "large"
+    teacher: str | None = None  # for distil, large; for the anchored rows of train, the base
     layers: int | None = Field(default=None, ge=1)
+    width: int | None = Field(default=None, ge=1)  # of the feed-forward layers, to narrow them
     lora_rank: int | None = Field(default=None, ge=1)
     layout: Layout | None = None
     data: list[Source] = []

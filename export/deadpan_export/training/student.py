@@ -28,8 +28,7 @@ def load_student(recipe: Recipe, teacher: Checkpoint) -> Checkpoint:
         student = _transplant(recipe.base, teacher)
     else:
         student = load_start(recipe.base, recipe)[0]
-        if _vocabulary(student) != _vocabulary(teacher):
-            raise SetupError(f"{recipe.base} and its teacher {recipe.teacher} use different tokens")
+        check_same_tokens(student, teacher)
     if recipe.layers:
         _keep_layers(student, recipe.layers)
     return student
@@ -53,6 +52,11 @@ def _is_bert(source: str) -> bool:
             return source not in NAMED and AutoConfig.from_pretrained(source).model_type == "bert"
         except ValueError:  # an adapter, which has no config of its own
             return False
+
+
+def check_same_tokens(student: Checkpoint, teacher: Checkpoint) -> None:
+    if _vocabulary(student) != _vocabulary(teacher):
+        raise SetupError("The base and its teacher use different tokens")
 
 
 def _vocabulary(model: Checkpoint) -> object:

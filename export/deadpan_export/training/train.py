@@ -23,12 +23,15 @@ from deadpan_export.export import export
 from deadpan_export.training import loop
 from deadpan_export.training.batches import held_out_batches, training_batches
 from deadpan_export.training.data import Data
+from deadpan_export.training.narrowing import narrow
 from deadpan_export.training.objectives import FineTuning, Teacher
 from deadpan_export.training.recipe import Recipe
 from deadpan_export.training.start import load_start, score_in_torch, skip_unread_rows
+from deadpan_export.training.student import check_same_tokens
 
 _LORA_TARGETS = r".*encoder.*\.(query|key|value|dense)"
 _CHECKS_AT_CHANCE = 3
+_ROWS_TO_NARROW_BY = 4000
 
 
 def train(
@@ -38,10 +41,12 @@ def train(
     device = "cuda" if loop.uses_cuda(recipe) else "cpu"
     set_seed(recipe.seed)
     start, trained_head = load_start(recipe.base, recipe)
-    if keep and recipe.lora_rank and not start.plain:
-        raise SetupError("--checkpoint can save an adapter only over a Transformers checkpoint")
+    if keep and recipe.lora_rank and (recipe.width or not start.plain):
+        raise SetupError(
+            "--checkpoint can save an adapter only over a whole Transformers checkpoint"
+        )
     anchored = any(source.anchor for source in recipe.data)
-    if anchored and not trained_head:
+    if anchored and not (trained_head or recipe.teacher):
         raise SetupError(f"{recipe.base} has no sarcasm head for the recipe's anchor to keep")
     labels = np.array([bool(row.label) for row in data.held_out])
     before = None
@@ -50,8 +55,14 @@ def train(
         before = summarise(labels, start.notes.calibration.probability(log_odds), 0.5)
 
     shortcut = skip_unread_rows(start.model)
-    teacher = Teacher(copy.deepcopy(start)) if anchored else None
+    teacher = _anchor(recipe, start) if anchored else None
+    start.notes = checkpoint.Notes(layout=recipe.layout or start.notes.layout)
+    encoder, folder = start.encoder(), loop.work_folder(out, recipe)
     model = start.model
+    if recipe.width:
+        sample = training_batches(data, encoder, recipe, remix=False)
+        count = min(len(sample), _ROWS_TO_NARROW_BY // recipe.batch_size + 1)
+        narrow(model, recipe.width, (sample[index]["input_ids"] for index in range(count)))
     if recipe.lora_rank:
         lora = LoraConfig(
             task_type="SEQ_CLS",
@@ -60,8 +71,6 @@ def train(
             target_modules=_LORA_TARGETS,
         )
         model = get_peft_model(model, lora)
-    start.notes = checkpoint.Notes(layout=recipe.layout or start.notes.layout)
-    encoder, folder = start.encoder(), loop.work_folder(out, recipe)
     rate = recipe.learning_rate or _learning_rate(recipe, start.model.config.hidden_size)
     held_out = held_out_batches(data, encoder, recipe)
 
@@ -88,6 +97,15 @@ def train(
         checkpoint.save(start, model, keep)
     shutil.rmtree(folder)
     return before, summarise(labels, fitted.probability(scored.log_odds), 0.5)
+
+
+def _anchor(recipe: Recipe, start: checkpoint.Checkpoint) -> Teacher:
+    if recipe.teacher is None:
+        return Teacher(copy.deepcopy(start))
+    other = checkpoint.load(recipe.teacher)
+    check_same_tokens(start, other)
+    skip_unread_rows(other.model)
+    return Teacher(other)
 
 
 def _average_runs(model: nn.Module, run: Callable[[int], None], seeds: range, blend: float) -> None:
@@ -127,8 +145,13 @@ class _ChanceWatch:
 
     def measure(self, prediction: EvalPrediction) -> dict[str, float]:
         labels, log_odds = prediction.label_ids[:, 0] == 1, prediction.predictions[:, 0]
-        # A collapsed model gives one score for everything, give or take rounding.
-        score = auc(labels, log_odds.round(2)) if np.isfinite(log_odds).all() else 0.5
+        # Each file counts alike: pooled, the largest would decide, and so would their offsets.
+        files = [prediction.label_ids[:, 3] == file for file in set(prediction.label_ids[:, 3])]
+        parts = [f for f in files if 0 < labels[f].mean() < 1] or [np.ones_like(labels)]
+        score = 0.5
+        if np.isfinite(log_odds).all():
+            # A collapsed model gives one score for everything, give or take rounding.
+            score = float(np.mean([auc(labels[part], log_odds[part].round(2)) for part in parts]))
         self._checks_at_chance = self._checks_at_chance + 1 if score <= self._chance else 0
         if self._checks_at_chance == _CHECKS_AT_CHANCE:
             raise loop.CollapseError(

@@ -9,6 +9,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--lora-rank", type=int, metavar="RANK", help="train a LoRA adapter, not every weight"
     )
+    parser.add_argument("--width", type=int, help="first narrow the feed-forward layers to this")
+    parser.add_argument("--teacher", help="whose scores anchored rows keep (default: the base's)")
     parser.add_argument("--runs", type=int, help="average the weights of this many seeds")
 
 
