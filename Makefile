@@ -6,7 +6,7 @@ DEV = .venv-dev/bin
 USE_GPU_RUNTIME = $(@D)/bin/python -m pip uninstall --quiet --yes onnxruntime onnxruntime-gpu \
 	&& $(@D)/bin/python $(PIP) --requirement requirements-gpu.txt
 
-.PHONY: run run-gpu test lint benchmark loadtest drill gpu-check constraints
+.PHONY: run run-gpu test lint benchmark doors loadtest drill gpu-check constraints
 
 # Serving needs no torch, so it has a small environment of its own.
 run: .venv/installed
@@ -25,6 +25,9 @@ lint: .venv-dev/installed
 
 benchmark: .venv-dev/installed .venv-peers/installed
 	$(DEV)/python -m loadtests.compare $(ARGS)
+
+doors: .venv-dev/installed
+	$(DEV)/python -m loadtests.doors $(ARGS)
 
 loadtest: .venv-dev/installed
 	$(DEV)/python -m loadtests.run $(ARGS)

@@ -10,7 +10,7 @@ import numpy as np
 
 from deadpan import Classifier
 from deadpan.evaluation import Scored, summarise
-from deadpan.rows import read_rows
+from deadpan.files.rows import read_rows
 
 _OWN = Path(__file__).parent.parent / "export" / "data"
 _NAMES = ["Emily", "Jamal", "Mohammed", "Priya", "Wei", "Carlos", "Olga", "Chaim", "Aisha", "Greg"]
@@ -49,13 +49,13 @@ def name_swaps(posts: list[dict]):
 
 
 def figures(classifier: Classifier, data: Path):
-    calibration = classifier.manifest.calibration
+    calibration = classifier.english.manifest.calibration
 
     @cache
     def scored(name: str) -> tuple[Scored, np.ndarray]:
         path = _OWN / f"{name}.jsonl" if "contrast" in name else data / f"{name}.jsonl.xz"
         part = Scored.of(classifier, read_rows(path))
-        return part, calibration.probability(part.log_odds)
+        return part, part.probabilities
 
     def summary(name: str, threshold: float = 0.5):
         return summarise(scored(name)[0].labels, scored(name)[1], threshold)

@@ -38,7 +38,7 @@ def throughput(server: servers.Running, items: list[dict], arguments: argparse.N
 
 
 def in_fp32(model: Path, items: list[dict]) -> np.ndarray:
-    from deadpan.rows import Row
+    from deadpan.files.rows import Row
     from deadpan.schema import Conversation
     from deadpan_export import checkpoint
     from deadpan_export.training.start import score_in_torch

@@ -4,7 +4,7 @@ import random
 from collections.abc import Sequence
 from pathlib import Path
 
-from deadpan.rows import read_rows
+from deadpan.files.rows import read_rows
 
 _OWN_ROWS = Path(__file__).parent.parent / "export" / "data" / "written_contrast.train.jsonl.xz"
 

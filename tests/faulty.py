@@ -16,7 +16,7 @@ class FaultyRuntime:
     """Runs that hold the word "freeze", "explode" or "vanish" misbehave."""
 
     def __init__(self, classifier):
-        self._real, self._encoder = classifier.runtime, classifier.encoder
+        self._real, self._encoder = classifier.english.runtime, classifier.english.encoder
         self.frozen, self.thaw = threading.Event(), threading.Event()
         self.dead = False
         self.batches = []
@@ -40,7 +40,7 @@ class FaultyRuntime:
 
 def faulty_classifier(threads=1):
     classifier = Classifier(threads=threads)
-    classifier.runtime = FaultyRuntime(classifier)
+    classifier.english.runtime = FaultyRuntime(classifier)
     return classifier
 
 
@@ -55,8 +55,8 @@ def faulty_server(threads=1, **settings):
     wait_until(lambda: server.started)
     try:
         with httpx.Client(base_url=url, timeout=60) as client:
-            yield client, classifier.runtime
+            yield client, classifier.english.runtime
     finally:
-        classifier.runtime.thaw.set()
+        classifier.english.runtime.thaw.set()
         server.should_exit = True
         thread.join(30)

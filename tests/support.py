@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from deadpan.cli import main
-from deadpan.rows import read_rows
+from deadpan.files.rows import read_rows
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"

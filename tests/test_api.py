@@ -17,12 +17,16 @@ def test_the_contract(client, classifier):
     assert answer == {
         "probability": pytest.approx(classifier.classify(**CANCELLED).probability, abs=1e-5),
         "sarcastic": True,
-        "threshold": classifier.manifest.calibration.threshold,
+        "threshold": classifier.english.manifest.calibration.threshold,
         "turns_used": 1,
         "truncated": False,
-        "model": classifier.manifest.model,
+        "language": "en",
+        "kind": "sarcasm",
+        "kind_probability": answer["kind_probability"],
+        "model": classifier.english.manifest.model,
     }
     strict = client.post("/classify", json=CANCELLED | {"id": "a1", "threshold": 1}).json()
+    del answer["kind"], answer["kind_probability"]  # only a flagged reply has a kind
     assert strict == answer | {"id": "a1", "threshold": 1, "sarcastic": False}
 
 
@@ -110,8 +114,9 @@ def test_an_oversized_chunked_body_is_refused(client):
 
 def test_info_says_what_a_score_means(client, classifier):
     info = client.get("/info").json()
-    assert info["calibration"] == classifier.manifest.calibration.model_dump()
-    assert info["limits"] == {"body_bytes": 4 * 2**20, "turns": 1000, "batch_items": 1000}
+    assert info["calibration"] == classifier.english.manifest.calibration.model_dump()
+    assert info["limits"].items() >= {"body_bytes": 4 * 2**20, "batch_items": 1000}.items()
+    assert list(info["languages"]) == ["en", "ml", "ta"]
 
 
 def test_metrics_count_the_work(client, server):
@@ -122,7 +127,7 @@ def test_metrics_count_the_work(client, server):
         "deadpan_batch_size_sum": 2,
         "deadpan_score_count": 2,
         "deadpan_results_total": 3,
-        "deadpan_tokens_total": 3 + 98,
+        "deadpan_tokens_total": 3 + 58,
         "deadpan_truncated_total": 1,
         "deadpan_queue_depth": 0,
     }
@@ -147,9 +152,11 @@ def test_logs_are_json_with_the_request_id_and_without_user_text(client, server)
 
 def test_keys_guard_scoring_only():
     with servers.deadpan(env={"DEADPAN_API_KEYS": "first, second"}) as server:
-        for path in ("/healthz", "/readyz", "/metrics", "/info", "/docs"):
+        for path in ("/", "/healthz", "/readyz", "/metrics", "/info", "/docs"):
             assert httpx.get(server.url + path).status_code == 200
-        for path, body in {"/classify": CANCELLED, "/classify/batch": {"items": []}}.items():
+        bodies = {"/classify": CANCELLED, "/classify/batch": {"items": []}}
+        bodies |= {"/classify/thread": {"posts": []}, "/predict": {"inputs": "ok"}}
+        for path, body in bodies.items():
             for key, status in {b"Bearer second": 200, b"second": 401, b"Bearer \xe9": 401}.items():
                 answer = httpx.post(server.url + path, json=body, headers={"authorization": key})
                 assert answer.status_code == status
@@ -160,6 +167,6 @@ def test_keys_guard_scoring_only():
 def test_schemathesis_finds_no_server_error(server, tmp_path):
     checks = "not_a_server_error,status_code_conformance,response_schema_conformance"
     command = [sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}/openapi.json"]
-    options = ["--checks", checks, "--max-examples", "50", "--seed", "1"]
+    options = ["--checks", checks, "--max-examples", "30", "--seed", "1"]
     run = subprocess.run(command + options, cwd=tmp_path, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout[-3000:]

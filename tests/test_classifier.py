@@ -101,8 +101,8 @@ def test_a_score_that_is_not_finite_is_never_returned():
 
 
 def test_a_batch_budget_below_one_conversation_is_refused():
-    with pytest.raises(DeadpanError, match="one conversation can take 128 tokens"):
-        Classifier(batch_tokens=100)
+    with pytest.raises(DeadpanError, match="one conversation can take 64 tokens"):
+        Classifier(batch_tokens=50)
 
 
 def edit_manifest(folder, change):
@@ -135,7 +135,10 @@ def test_a_damaged_bundle_is_refused_in_one_line(tmp_path, damage, message):
 
 
 def test_the_shipped_model_is_small():
-    assert sum((SHIPPED / name).stat().st_size for name in (*FILES, MANIFEST)) <= 33_000_000
+    assert (
+        sum((SHIPPED / name).stat().st_size for name in (*FILES["transformer"], MANIFEST))
+        <= 33_000_000
+    )
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs an affinity mask")

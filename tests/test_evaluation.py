@@ -91,7 +91,8 @@ def test_calibrate_writes_a_bundle_that_meets_its_target(capsys, tmp_path, class
     sincere = write_rows(tmp_path / "sincere.jsonl", rows)
     report = json.loads(run_cli(capsys, "evaluate", sincere, "--model", out, "--json")[1])
     assert 0.09 < report["files"][str(sincere)]["flagged"] <= 0.1
-    assert report["model"] == Classifier(out).manifest.model != classifier.manifest.model
+    assert list(report["thresholds"]) == [Classifier(out).english.manifest.model]
+    assert classifier.english.manifest.model not in report["thresholds"]
 
 
 def test_the_report_has_plots_and_keeps_users_text_as_text(capsys, tmp_path):

@@ -19,7 +19,7 @@ from tests.tiny import save_tiny
 
 
 def logits_in_torch(model, classifier, items):
-    rows = [torch.tensor([classifier.encoder.encode(**item).ids]) for item in items]
+    rows = [torch.tensor([classifier.english.encoder.encode(**item).ids]) for item in items]
     with torch.no_grad():
         return torch.cat([model.eval()(row).logits for row in rows])
 
@@ -63,7 +63,7 @@ def test_a_softmax_checkpoint_scores_as_in_pytorch(tiny, tmp_path, capsys):
     expected = logits_in_torch(model, classifier, items).softmax(1)[:, 1].numpy()
     assert expected.std() > 0.03
     assert probabilities(classifier, items) == pytest.approx(expected, abs=0.03)
-    assert classifier.manifest.model == "mine"
+    assert classifier.english.manifest.model == "mine"
 
 
 def test_an_adapter_is_merged_into_its_base(tmp_path, capsys):
@@ -138,7 +138,7 @@ def test_the_shipped_graph_is_int8_and_cannot_saturate():
 def test_a_bundle_opens_again_in_pytorch(classifier):
     items = conversations(60)
     logits = logits_in_torch(checkpoint.load("small").model, classifier, items)[:, 0].numpy()
-    expected = classifier.manifest.calibration.probability(logits)
+    expected = classifier.english.manifest.calibration.probability(logits)
     assert np.abs(probabilities(classifier, items) - expected).mean() < 0.01
 
 

@@ -1,10 +1,11 @@
 import gzip
+import json
 import lzma
 
 import pytest
 
 from deadpan.errors import InputError
-from deadpan.rows import read_rows
+from deadpan.files.rows import read_rows
 
 EXPECTED = [("Oh, great.", ["Late again", "Sorry"], True), ("Café is open", [], False)]
 JSON_LINES = (
@@ -36,6 +37,8 @@ def seen(path):
         ("A.CSV.GZ", gzip.compress(CSV.encode(), mtime=0)),
         ("a.csv", SPREADSHEET.encode()),
         ("a.tsv", TSV.encode()),
+        ("export.txt", TSV.encode()),
+        ("a.json", json.dumps(list(map(json.loads, JSON_LINES.splitlines())), indent=1).encode()),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -48,7 +51,7 @@ def test_every_form_reads_the_same(tmp_path, name, content):
     ("name", "content", "message"),
     [
         ("a.jsonl", JSON_LINES + '{"response": "cut', "line 3: not JSON"),
-        ("a.jsonl", JSON_LINES + "[]", "line 3: each line must be one JSON object"),
+        ("a.jsonl", JSON_LINES + "[7]", "line 3, item 1: each row must be a JSON object"),
         ("a.jsonl", '{"response": "a", "label": "maybe"}', "line 1: unknown label 'maybe'"),
         ("a.jsonl", '{"response": "a", "label": null}', "line 1: no label"),
         ("a.jsonl", '{"response": 5, "label": 1}', "line 1: response: Input should be"),
@@ -60,9 +63,9 @@ def test_every_form_reads_the_same(tmp_path, name, content):
             'text,label\n"two\nlines",1\nOh, great,1\n',
             "line 4: more cells than the header",
         ),
-        ("a.csv", 'text,label\n"never closed,1\nb,0\n', "line 2: unexpected end of data"),
+        ("a.csv", 'text,label\n"never closed,1\nb,0\n', "line 2: a quote is not closed"),
         ("a.csv", "text,context,label\na,\"['b']\",1\n", "line 2: context must be plain text or"),
-        ("a.csv", "body,label\na,1\n", "no header row with a column named response or text"),
+        ("a.csv", "body,label\na,1\n", "no header row: no column is named response or text"),
         ("a.csv", CSV, "not UTF-8"),
     ],
     ids=lambda value: value[-20:],

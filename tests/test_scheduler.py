@@ -25,7 +25,7 @@ def scheduling(classifier, **changes):
     try:
         yield scheduler
     finally:
-        classifier.runtime.thaw.set()
+        classifier.english.runtime.thaw.set()
         scheduler.close()
 
 
@@ -35,9 +35,9 @@ def held(**changes):
     classifier = faulty_classifier()
     with scheduling(classifier, **changes) as scheduler:
         scheduler.submit(said("now freeze"), "single")
-        assert classifier.runtime.frozen.wait(30)
-        classifier.runtime.batches.clear()
-        yield scheduler, classifier.runtime
+        assert classifier.english.runtime.frozen.wait(30)
+        classifier.english.runtime.batches.clear()
+        yield scheduler, classifier.english.runtime
 
 
 @given(st.lists(st.integers(2, 128)), st.sampled_from([1, 16]), st.integers(128, 600))
@@ -124,7 +124,7 @@ def test_cancelled_work_is_never_run():
 
 def test_singles_go_first_and_neither_lane_starves():
     with held() as (scheduler, runtime):
-        long = "word " * 60
+        long = "word " * 40
         big = scheduler.submit(said(*[long + "batch"] * 200), "batch")
         small = scheduler.submit(said(long + "batch"), "batch")
         finished = []

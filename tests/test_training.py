@@ -4,14 +4,17 @@ import subprocess
 
 import httpx
 import pytest
+import torch
 from safetensors.numpy import load_file
 from transformers import BertConfig, BertModel, BertTokenizerFast, RobertaModel
 
 from deadpan import Classifier
 from deadpan.bundle import Bundle
-from deadpan.rows import read_rows
+from deadpan.files.rows import read_rows
+from deadpan_export import checkpoint
 from deadpan_export.training.data import hold_out
-from deadpan_export.training.recipe import read_recipe
+from deadpan_export.training.narrowing import narrow
+from deadpan_export.training.recipe import Source, read_recipe
 from loadtests import servers
 from tests.support import LABELLED, ROOT, run_cli, wait_until, write_rows
 from tests.tiny import SHAPE, save_tiny
@@ -112,6 +115,28 @@ def test_a_saved_lora_adapter_exports_to_the_same_model(rows, base, tmp_path, ca
     assert (second.model, second.threshold) == (first.model, first.threshold)
 
 
+def test_narrowing_removes_the_units_that_others_can_stand_in_for(tiny):
+    model = checkpoint.load(str(tiny)).model
+    with torch.no_grad():
+        for layer in model.roberta.encoder.layer:
+            up = layer.intermediate.dense
+            up.weight[32:], up.bias[32:] = up.weight[:32], up.bias[:32]
+        ids = torch.randint(4, 5000, (300, 12), generator=torch.Generator().manual_seed(0))
+        before = model(ids).logits
+    narrow(model, 36, ids.split(50))
+    assert model.config.intermediate_size == 36
+    assert (model(ids).logits - before).abs().mean() < 0.05 * before.std(dim=0).mean()
+
+
+def test_a_narrowed_model_of_another_language_is_served(trained, rows, tmp_path, capsys):
+    options = ["--base", trained[0], "--width", 40, "--language", "de", "--epochs", 1]
+    assert run_cli(capsys, "train", rows, "--out", tmp_path / "out", *options)[0] == 0
+    assert json.loads((tmp_path / "out" / "config.json").read_text())["intermediate_size"] == 40
+    lost = {"response": "Great", "context": ["Order 7 is lost"]}
+    german, english = Classifier(tmp_path / "out").classify_many([lost | {"language": "de"}, lost])
+    assert german.probability > 0.7 and german.model != english.model
+
+
 def test_runs_are_averaged(rows, base, tmp_path, capsys):
     def head(name, *options):
         saved = tmp_path / f"{name}-checkpoint"
@@ -176,7 +201,12 @@ def test_no_thread_is_on_both_sides_of_the_split(seed):
 
 
 def test_the_contrast_rows_are_split_by_scenario():
-    names = ["written_contrast.train.jsonl.xz", "contrast.dev.jsonl", "contrast.test.jsonl"]
+    names = [
+        "written_contrast.train.jsonl.xz",
+        "written_contrast2.train.jsonl.xz",
+        "contrast.dev.jsonl",
+        "contrast.test.jsonl",
+    ]
     parts = [read_rows(LABELLED.with_name(name)) for name in names]
     threads = [{row.fields["thread"] for row in rows} for rows in parts]
     assert sum(map(len, threads)) == len(set.union(*threads))
@@ -186,7 +216,8 @@ def test_the_contrast_rows_are_split_by_scenario():
     "path", sorted((ROOT / "export" / "recipes").glob("*.toml")), ids=lambda p: p.name
 )
 def test_recipes_are_valid_and_touch_no_test_set(path, tmp_path):
-    recipe = read_recipe(path, tmp_path, {})
+    extra = Source(file=tmp_path / "mine.train.jsonl")  # one recipe leaves the files to its user
+    recipe = read_recipe(path, tmp_path, {"data": [extra]})
     assert all(".train." in source.file.name for source in recipe.data)
     assert all(".dev." in file.name for file in recipe.validation)
     assert all(s.file.exists() for s in recipe.data if tmp_path not in s.file.parents)

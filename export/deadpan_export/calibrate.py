@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from deadpan.bundle import FILES, Bundle, Calibration, Floats, sigmoid
+from deadpan.bundle import Bundle, Calibration, Floats, sigmoid
 from deadpan.errors import InputError
-from deadpan.evaluation import Flags, class_weights, precision_recall
-from deadpan.rows import Row
+from deadpan.evaluation import Flags, class_weights, precision_recall, summarise
+from deadpan.files.rows import Row
 from deadpan_export.folders import replacing, write_manifest
 
 FEWEST_OF_A_CLASS = 10
@@ -20,11 +20,12 @@ _NEWTON_STEPS = 100
 
 @dataclass(frozen=True)
 class Target:
-    """What the threshold must achieve: a precision if one is given, or else a false-alarm rate."""
+    """What the threshold must achieve: the best F1, a precision, or else a false-alarm rate."""
 
     false_alarm_rate: float = 0.05
     precision: float | None = None
     base_rate: float | None = None  # the share of sarcasm in real traffic
+    best_f1: bool = False
 
 
 def check_both_classes(rows: Sequence[Row], source: str, fewest: int = FEWEST_OF_A_CLASS) -> None:
@@ -49,7 +50,9 @@ def fit(
     shift += float(np.log(base_rate / (1 - base_rate)))
     curve = Calibration(scale=scale, shift=shift, base_rate=base_rate)
 
-    if target.precision is None:
+    if target.best_f1:
+        cut, goal = _cut_for_f1(labels, log_odds), "gives them the best macro F1"
+    elif target.precision is None:
         sincere = log_odds[~labels] if ordinary is None else ordinary[~np.isnan(ordinary)]
         cut = _cut_for_false_alarms(sincere, target.false_alarm_rate)
         kind = "sincere" if ordinary is None else "ordinary"
@@ -64,7 +67,7 @@ def fit(
 
 def write_calibrated(bundle: Bundle, calibration: Calibration, name: str, out: Path) -> None:
     with replacing(out) as folder:
-        for file in FILES:
+        for file in bundle.manifest.checksums:
             shutil.copyfile(bundle.path / file, folder / file)
         changes = {"calibration": calibration, "model": name}
         write_manifest(folder, bundle.manifest.model_copy(update=changes))
@@ -94,6 +97,13 @@ def _cut_for_false_alarms(sincere: Floats, rate: float) -> float:
         raise InputError("Every ordinary row was skipped, so no threshold can be set")
     highest_unflagged = np.sort(sincere)[::-1][int(rate * len(sincere))]
     return float(highest_unflagged + 1e-4)
+
+
+def _cut_for_f1(labels: Flags, log_odds: Floats) -> float:
+    cuts = np.quantile(log_odds, np.linspace(0.01, 0.99, 99))
+    f1 = [summarise(labels, sigmoid(log_odds), sigmoid(cut)).f1 or 0 for cut in cuts]
+    # Smoothed, since the one highest point is mostly luck.
+    return float(cuts[np.convolve(f1, np.ones(5), "same").argmax()])
 
 
 def _cut_for_precision(labels: Flags, log_odds: Floats, wanted: float, base_rate: float) -> float:

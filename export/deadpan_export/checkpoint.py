@@ -32,6 +32,7 @@ from deadpan.bundle import (
 )
 from deadpan.encoder import BOS, PAD, SEP, Encoder, Layout
 from deadpan.errors import DeadpanError, SetupError, first_line
+from deadpan.schema import ENGLISH, Language
 from deadpan_export import weights
 from deadpan_export.heads import IRONY_LABEL, Activation, UnknownHeadError, read_outputs
 
@@ -47,8 +48,12 @@ class Notes(BaseModel):
     """What a Transformers folder does not record. A `deadpan.json` beside it may."""
 
     model: str | None = None
+    language: Language = ENGLISH
     layout: Layout = Layout()
     calibration: Calibration = Calibration()
+
+    def write(self, folder: Path) -> None:
+        (folder / NOTES).write_text(self.model_dump_json(indent=2) + "\n", "utf-8")
 
 
 @dataclass
@@ -113,7 +118,7 @@ def save(checkpoint: Checkpoint, model: PreTrainedModel | PeftModel, folder: Pat
     else:
         model.save_pretrained(folder)
         (folder / TOKENIZER).write_text(checkpoint.tokenizer_json, "utf-8")
-    (folder / NOTES).write_text(checkpoint.notes.model_dump_json(indent=2) + "\n", "utf-8")
+    checkpoint.notes.write(folder)
 
 
 @contextmanager
@@ -131,10 +136,12 @@ def explained(source: str) -> Iterator[None]:
 
 def _load_bundle(bundle: Bundle, for_training: bool) -> Checkpoint:
     manifest = bundle.manifest
+    if manifest.kind != "transformer":
+        raise SetupError(f"{bundle.path} is of the kind {manifest.kind}, not a transformer")
     model = AutoModelForSequenceClassification.from_config(_config(str(bundle.path)))
     tensors = weights.read(bundle.path / WEIGHTS, dither=for_training)
     model.float().load_state_dict({name: torch.tensor(value) for name, value in tensors.items()})
-    notes = Notes(model=manifest.model, layout=manifest.layout, calibration=manifest.calibration)
+    notes = Notes(**{name: getattr(manifest, name) for name in Notes.model_fields})
     tokenizer_json = (bundle.path / TOKENIZER).read_text("utf-8")
     return Checkpoint(model.eval(), tokenizer_json, manifest.outputs, notes)
 

@@ -57,9 +57,10 @@ def export(checkpoint: Checkpoint, out: Path, name: str | None = None) -> Export
             for graph, logits in _probe(checkpoint, folder, rows).items()
         }
         gaps = {graph: _gap(graph, scores) for graph in (INT8_GRAPH, FP16_GRAPH)}
-        checksums = {file: checksum(folder / file) for file in FILES}
+        checksums = {file: checksum(folder / file) for file in FILES["transformer"]}
         manifest = Manifest(
             model=name or checkpoint.notes.model or f"custom-{checksums[WEIGHTS][:8]}",
+            language=checkpoint.notes.language,
             layout=layout,
             outputs=checkpoint.outputs,
             calibration=checkpoint.notes.calibration,

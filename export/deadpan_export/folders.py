@@ -4,6 +4,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 
 from deadpan.bundle import FILES, MANIFEST, Manifest
@@ -17,7 +18,7 @@ def check_replaceable(out: Path) -> None:
     if not out.is_dir():
         raise SetupError(f"{out} is a file; --out takes a folder")
     names = {entry.name for entry in out.iterdir()}
-    foreign = sorted(names - {MANIFEST, *FILES} if MANIFEST in names else names)
+    foreign = sorted(names - {MANIFEST, *chain(*FILES.values())} if MANIFEST in names else names)
     if foreign:
         raise SetupError(
             f"{out} holds {foreign[0]}, which replacing the folder would lose: "
@@ -47,4 +48,4 @@ def replacing(out: Path) -> Iterator[Path]:
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
-    (folder / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n", "utf-8")
+    (folder / MANIFEST).write_text(manifest.as_json(), "utf-8")

@@ -9,16 +9,20 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
     from deadpan.classifier import Classifier
+    from deadpan.client import AsyncClient, Client
     from deadpan.errors import DeadpanError
-    from deadpan.schema import Conversation, Result
+    from deadpan.schema import Conversation, Post, Result
 
 __version__ = "0.1.0"
-__all__ = ["Classifier", "Conversation", "DeadpanError", "Result"]
+__all__ = ["AsyncClient", "Classifier", "Client", "Conversation", "DeadpanError", "Post", "Result"]
 
 _HOMES = {
+    "AsyncClient": "client",
     "Classifier": "classifier",
+    "Client": "client",
     "Conversation": "schema",
     "DeadpanError": "errors",
+    "Post": "schema",
     "Result": "schema",
 }
 

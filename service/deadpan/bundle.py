@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self
@@ -10,12 +11,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from deadpan.encoder import Encoder, Layout
+from deadpan.encoder import Layout
 from deadpan.errors import SetupError, describe
-from deadpan.schema import Probability
+from deadpan.schema import ENGLISH, Language, Probability
 
 FORMAT = 1
-SHIPPED = Path(__file__).parent / "models" / "small"
+MODELS = Path(__file__).parent / "models"
+SHIPPED = MODELS / "small"
 
 MANIFEST = "manifest.json"
 CONFIG = "config.json"
@@ -23,7 +25,17 @@ TOKENIZER = "tokenizer.json"
 WEIGHTS = "weights.safetensors"
 INT8_GRAPH = "int8.onnx"
 FP16_GRAPH = "fp16.onnx"
-FILES = (CONFIG, TOKENIZER, WEIGHTS, INT8_GRAPH, FP16_GRAPH)
+LINEAR_GRAPH = "linear.onnx"
+
+Kind = Literal["transformer", "ngrams", "history"]
+FILES: dict[Kind, tuple[str, ...]] = {
+    "transformer": (CONFIG, TOKENIZER, WEIGHTS, INT8_GRAPH, FP16_GRAPH),
+    "ngrams": (LINEAR_GRAPH,),
+    "history": (LINEAR_GRAPH,),
+}
+
+# Processors round differently and fp16 differs from int8, but far less than a broken kernel does.
+_REFERENCE_TOLERANCE = 0.03
 
 Floats = NDArray[np.float64]
 
@@ -42,6 +54,7 @@ class Outputs(_Part):
     activation: Literal["sigmoid", "softmax"]
     sarcastic: int = Field(ge=0)
     irony: int | None = Field(default=None, ge=0)
+    language: int | None = Field(default=None, ge=0)  # that the text is in the bundle's language
 
     def log_odds(self, logits: NDArray[np.floating]) -> Floats:
         """The uncalibrated log-odds of sarcasm, for each row of logits."""
@@ -61,8 +74,8 @@ class Calibration(_Part):
     threshold: Probability = 0.5
     method: str = "Not calibrated."
 
-    def probability(self, log_odds: ArrayLike) -> Floats:
-        return sigmoid(self.scale * np.asarray(log_odds) + self.shift)
+    def probability(self, log_odds: ArrayLike, adjustment: float = 0) -> Floats:
+        return sigmoid(self.scale * np.asarray(log_odds) + self.shift + adjustment)
 
 
 class Reference(_Part):
@@ -76,8 +89,9 @@ class Reference(_Part):
 class Manifest(_Part):
     format: int = FORMAT
     model: str = Field(min_length=1)
-    language: Literal["en"] = "en"
-    layout: Layout
+    kind: Kind = "transformer"
+    language: Language = ENGLISH
+    layout: Layout = Layout()  # only a transformer has one
     outputs: Outputs
     calibration: Calibration
     references: list[Reference] = Field(min_length=1)
@@ -85,9 +99,13 @@ class Manifest(_Part):
 
     @model_validator(mode="after")
     def _covers_every_file(self) -> Self:
-        if set(self.checksums) != set(FILES):
-            raise ValueError(f"checksums must list {', '.join(FILES)}")
+        if set(self.checksums) != set(FILES[self.kind]):
+            raise ValueError(f"checksums must list {', '.join(FILES[self.kind])}")
         return self
+
+    def as_json(self) -> str:
+        unused = None if self.kind == "transformer" else {"layout"}
+        return self.model_dump_json(indent=2, exclude=unused) + "\n"
 
 
 @dataclass(frozen=True)
@@ -99,7 +117,7 @@ class Bundle:
     def open(cls, path: Path) -> Self:
         """Read a bundle and check that every file is the one that was exported."""
         try:
-            manifest = _read_manifest(path)
+            manifest = read_manifest(path)
             for name, expected in manifest.checksums.items():
                 if checksum(path / name) != expected:
                     raise SetupError(f"The bundle {path} is corrupt: {name} fails its checksum")
@@ -109,8 +127,16 @@ class Bundle:
             ) from error
         return cls(path, manifest)
 
-    def encoder(self) -> Encoder:
-        return Encoder((self.path / TOKENIZER).read_text("utf-8"), self.manifest.layout)
+    def check_references(self, log_odds: Callable[[str, list[str]], float]) -> None:
+        """Refuse to answer on a machine that cannot reproduce the bundle's own scores."""
+        references = self.manifest.references
+        pairs = np.array([(r.log_odds, log_odds(r.response, r.context)) for r in references])
+        gap = np.abs(np.diff(sigmoid(pairs))).mean()
+        if not gap <= _REFERENCE_TOLERANCE:
+            raise SetupError(
+                f"{self.path} misses its reference scores by {gap:.3f} on average: "
+                "this processor or ONNX Runtime build computes it wrongly"
+            )
 
 
 def checksum(path: Path) -> str:
@@ -118,7 +144,7 @@ def checksum(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _read_manifest(path: Path) -> Manifest:
+def read_manifest(path: Path) -> Manifest:
     try:
         fields = json.loads((path / MANIFEST).read_bytes())
         # Before validation: a newer format may have any shape.

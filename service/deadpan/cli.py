@@ -1,6 +1,7 @@
 """The `deadpan` command. It imports only the subcommand that was asked for."""
 
 import argparse
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -10,14 +11,17 @@ from deadpan import __version__
 
 COMMANDS = {
     "serve": "answer POST /classify over HTTP",
-    "classify": "judge one reply",
+    "classify": "judge one reply, or every post in a file",
     "evaluate": "measure a model on labelled files",
     "calibrate": "fit the probability and threshold to labelled files",
     "train": "fine-tune a model on labelled files",
     "distil": "teach a small model from a larger one",
     "export": "turn a checkpoint or adapter into a bundle",
 }
-_EXPORT_EXTRA = {"accelerate", "onnx", "optimum", "peft", "safetensors", "torch", "transformers"}
+_EXTRAS = {
+    "export": "accelerate onnx optimum peft safetensors scipy sklearn torch transformers",
+    "ray": "pyarrow ray",
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -37,16 +41,20 @@ def main(argv: Sequence[str] | None = None) -> int:
     # SIGTERM unwinds like Ctrl-C, so that half-written output is cleared away.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        command.run(arguments)
+        status: int = command.run(arguments) or 0
+    except BrokenPipeError:  # such as `| head`; Python would complain again on its way out
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
     except (DeadpanError, OSError) as error:
         return _fail(str(error))
     except ModuleNotFoundError as error:
-        if error.name not in _EXPORT_EXTRA:
-            raise
-        return _fail(f"{argv[0]} needs the export extra: in a clone, pip install '.[export]'")
+        for extra, modules in _EXTRAS.items():
+            if error.name in modules.split():
+                return _fail(f"This needs the {extra} extra: in a clone, pip install '.[{extra}]'")
+        raise
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
-    return 0
+    return status
 
 
 def _fail(message: str) -> int:

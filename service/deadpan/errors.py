@@ -43,6 +43,14 @@ class ClientLeftError(DeadpanError):
     code = "client_left"
 
 
+class ServerError(DeadpanError):
+    """What a client raises for a refusal, or for a server that it cannot reach (status 0)."""
+
+    def __init__(self, message: str, status: int = 0, code: str = "unreachable") -> None:
+        super().__init__(message)
+        self.status, self.code = status, code
+
+
 class InferenceError(DeadpanError):
     code = "inference_failed"
 

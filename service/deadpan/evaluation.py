@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +11,8 @@ from tqdm import tqdm
 
 from deadpan.bundle import Floats
 from deadpan.classifier import Classifier
-from deadpan.rows import Row
+from deadpan.files.rows import Row
+from deadpan.schema import Result
 
 Flags = NDArray[np.bool_]
 
@@ -20,30 +22,53 @@ _BINS = 10
 
 @dataclass(frozen=True)
 class Scored:
-    """Labelled rows with the model's uncalibrated log-odds, which are NaN for a skipped row."""
+    """Labelled rows with their results. A skipped row's numbers are NaN."""
 
     rows: Sequence[Row]
-    labels: Flags
-    log_odds: Floats
-    turns_used: NDArray[np.int64]
+    results: Sequence[Result]
+    log_odds: Floats  # the text model's own, before calibration and the author's history
 
     @classmethod
-    def of(cls, classifier: Classifier, rows: Sequence[Row]) -> Self:
-        stream = classifier.score(row.conversation for row in rows)
-        scored = [
-            (np.nan if log_odds is None else log_odds, encoding.turns_used)
-            for _, encoding, log_odds in tqdm(stream, total=len(rows), leave=False, disable=None)
-        ]
-        log_odds, turns = np.array(scored).T
-        return cls(rows, np.array([bool(row.label) for row in rows]), log_odds, turns.astype(int))
+    def of(cls, classifier: Classifier, rows: Sequence[Row], **options: Any) -> Self:
+        """`options` are request fields, such as `language`, that replace each row's own."""
+        given = {name: value for name, value in options.items() if value is not None}
+        changes = given | {"explain": False}
+        stream = classifier.score(row.conversation.model_copy(update=changes) for row in rows)
+        results, log_odds = [], []
+        for task in tqdm(stream, total=len(rows), leave=False, disable=None):
+            results.append(task.result())
+            log_odds.append(next((score.log_odds for score in task.scores()), np.nan))
+        return cls(rows, results, np.array(log_odds))
 
     @classmethod
     def pooled(cls, parts: Sequence[Self]) -> Self:
         return cls(
             [row for part in parts for row in part.rows],
-            np.concatenate([part.labels for part in parts]),
+            [result for part in parts for result in part.results],
             np.concatenate([part.log_odds for part in parts]),
-            np.concatenate([part.turns_used for part in parts]),
+        )
+
+    @cached_property
+    def labels(self) -> Flags:
+        return np.array([bool(row.label) for row in self.rows])
+
+    @cached_property
+    def probabilities(self) -> Floats:
+        return np.array([result.probability for result in self.results], float)
+
+    @cached_property
+    def thresholds(self) -> Floats:
+        """Each language has its own."""
+        return np.array([result.threshold for result in self.results])
+
+    def models(self) -> dict[str, float]:
+        """Each model that answered, with its threshold."""
+        answered = [result for result in self.results if not result.skipped] or self.results
+        return {result.model: result.threshold for result in answered}
+
+    def summary(self, base_rate: float = 0.5, rows: Flags | slice = slice(None)) -> "Summary":
+        return summarise(
+            self.labels[rows], self.probabilities[rows], self.thresholds[rows], base_rate
         )
 
 
@@ -53,7 +78,6 @@ class Summary:
 
     rows: int
     skipped: int
-    threshold: float
     flagged: float
     precision: float | None = None
     recall: float | None = None
@@ -81,11 +105,11 @@ class Summary:
 
 
 def summarise(
-    labels: Flags, probabilities: Floats, threshold: float, base_rate: float = 0.5
+    labels: Flags, probabilities: Floats, threshold: float | Floats, base_rate: float = 0.5
 ) -> Summary:
     """A skipped row (NaN) counts as not flagged, and is left out of AUC and calibration error."""
     judged, flagged = ~np.isnan(probabilities), probabilities >= threshold
-    basics = (len(labels), int((~judged).sum()), threshold, float(flagged.mean()))
+    basics = (len(labels), int((~judged).sum()), float(flagged.mean()))
     if len(np.unique(labels[judged])) < 2:
         return Summary(*basics)
 

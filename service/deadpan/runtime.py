@@ -1,5 +1,6 @@
-"""Run a bundle's int8 graph on the CPU."""
+"""Run a bundle's graph on the CPU."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -8,7 +9,7 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
-from deadpan.bundle import INT8_GRAPH
+from deadpan.bundle import INT8_GRAPH, LINEAR_GRAPH
 
 Logits = NDArray[np.float32]
 
@@ -38,16 +39,31 @@ class CpuRuntime:
 
     def __init__(self, bundle: Path) -> None:
         self.threads = usable_cores()
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        options.enable_mem_pattern = False  # it would keep a plan for every shape seen
-        self._session = onnxruntime.InferenceSession(
-            bundle / INT8_GRAPH,
-            options,
-            providers=["CPUExecutionProvider"],
-            disabled_optimizers=["SkipLayerNormFusion"],  # slower than its parts
-        )
+        self._session = _cpu_session(bundle / INT8_GRAPH)
 
     def run(self, rows: list[list[int]]) -> Logits:
         logits: Logits = self._session.run(None, {"input_ids": np.array(rows, np.int64)})[0]
         return logits
+
+
+class LinearRuntime:
+    """A linear model, which takes microseconds and so needs no queue, batches or GPU."""
+
+    def __init__(self, bundle: Path, dtype: type[np.generic]) -> None:
+        self._session, self._dtype = _cpu_session(bundle / LINEAR_GRAPH), dtype
+
+    def run(self, rows: Sequence[Sequence[float]]) -> Logits:
+        feeds = ({"features": np.array(row, self._dtype)} for row in rows)
+        return np.stack([self._session.run(None, feed)[0] for feed in feeds])
+
+
+def _cpu_session(graph: Path) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.enable_mem_pattern = False  # it would keep a plan for every shape seen
+    return onnxruntime.InferenceSession(
+        graph,
+        options,
+        providers=["CPUExecutionProvider"],
+        disabled_optimizers=["SkipLayerNormFusion"],  # slower than its parts
+    )

@@ -4,7 +4,7 @@ import ipaddress
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_validator
+from pydantic import BeforeValidator, Field, SecretStr, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -27,7 +27,7 @@ class ModelSettings(BaseSettings):
     )
 
     model: Annotated[list[Path], NoDecode, _Commas] = Field(
-        [], description="a bundle's folder, one for each language (default: the shipped model)"
+        [], description="a bundle's folder, to add to the shipped models or replace one"
     )
     device: Literal["cpu", "cuda"] = Field("cpu", description="cpu or cuda")
     threads: int | None = Field(
@@ -36,13 +36,6 @@ class ModelSettings(BaseSettings):
     batch_tokens: int | None = Field(
         None, ge=1, description="most tokens in one batch (default: 256 on CPU, 16384 on CUDA)"
     )
-
-    @field_validator("model")
-    @classmethod
-    def _one_for_each_language(cls, folders: list[Path]) -> list[Path]:
-        if len(folders) > 1:
-            raise ValueError("give one bundle for each language; English is the only one so far")
-        return folders
 
 
 class ServerSettings(ModelSettings):

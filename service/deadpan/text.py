@@ -7,6 +7,7 @@ from html.entities import html5
 
 LINK = "URL"
 HANDLE = "@user"
+DELETED = "[deleted]"
 
 # Only the ends of a long post are cleaned: far more than a model reads, and little enough that
 # NFKC, which is quadratic in combining marks, stays cheap. Blank space is dropped between the cuts.

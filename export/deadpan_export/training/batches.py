@@ -18,6 +18,8 @@ from deadpan_export.training.recipe import Recipe
 Batch = dict[str, torch.Tensor]
 
 _GROUP = 24  # batches sorted by length together: enough that there is little padding
+_SAMPLE_ROWS = 4000
+LANES = 8  # groups that take turns, so that each of that many loaders makes only its own
 
 
 class Batches(torch.utils.data.Dataset[Batch]):
@@ -31,13 +33,21 @@ class Batches(torch.utils.data.Dataset[Batch]):
     ) -> None:
         self._rows, self._encoder, self._size = rows, encoder, size
         self._view, self._seed = view, seed
-        self._group = lru_cache(maxsize=1)(self._make_group)
+        self._group = lru_cache(maxsize=LANES)(self._make_group)
+        places = (divmod(index, _GROUP) for index in range(math.ceil(len(rows) / size)))
+        self._places = sorted(places, key=lambda place: (place[0] // LANES, place[1]))
 
     def __len__(self) -> int:
-        return math.ceil(len(self._rows) / self._size)
+        return len(self._places)
 
     def __getitem__(self, index: int) -> Batch:
-        return self._group(index // _GROUP)[index % _GROUP]
+        group, place = self._places[index]
+        return self._group(group)[place]
+
+    def sample(self) -> list[torch.Tensor]:
+        """The token ids of the first few batches."""
+        count = min(len(self), _SAMPLE_ROWS // self._size + 1)
+        return [self[index]["input_ids"] for index in range(count)]
 
     def _make_group(self, number: int) -> list[Batch]:
         rng, span = random.Random(f"{self._seed}/{number}"), _GROUP * self._size

@@ -5,7 +5,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from deadpan.errors import InputError
-from deadpan.rows import Row, is_yes, read_rows
+from deadpan.files.cells import is_yes
+from deadpan.files.rows import Row, read_rows
 from deadpan.text import normalise
 from deadpan_export.calibrate import check_both_classes
 from deadpan_export.training.recipe import Recipe, Source
@@ -31,6 +32,8 @@ class Example:
 class Data:
     sources: list[tuple[list[Example], float]]  # with how often each is seen in an epoch
     validation: list[list[Row]]  # the held-out rows, file by file
+    labelled: list[Row]  # the rest of those with a label
+    others: list[tuple[list[Example], float]]  # rows of another language or community
 
     @property
     def held_out(self) -> list[Row]:
@@ -42,32 +45,38 @@ class Data:
 
 def load(recipe: Recipe, *, labelled: bool) -> Data:
     """With `labelled`, the held-out rows and the rest must each have both classes."""
-    files = [(s, read_rows(s.file, labelled=s.labels == "sarcasm")) for s in recipe.data]
+    read = [
+        (s, read_rows(s.file, labelled=s.labels == "sarcasm", columns=s.columns))
+        for s in recipe.data
+    ]
+    files = [(source, rows) for source, rows in read if source.labels != "other"]
+    others = [(list(map(example, rows)), s.repeat) for s, rows in read if s.labels == "other"]
     pool = [row for s, rows in files if s.labels == "sarcasm" or not labelled for row in rows]
     names = ", ".join(str(source.file) for source in recipe.data)
     if labelled:
         check_both_classes(pool, names)
 
     if recipe.validation:
-        validation = [read_rows(path, labelled=labelled) for path in recipe.validation]
+        validation = [
+            read_rows(path, labelled=labelled, columns=recipe.columns) for path in recipe.validation
+        ]
         where = ", ".join(map(str, recipe.validation))
     else:
         validation = [hold_out(pool, recipe.seed)]
         where = f"{names} has too few rows or threads to hold some out; the held-out part"
     held_out = [row for rows in validation for row in rows]
     set_aside = {id(row) for row in held_out}
+    rest = [row for row in pool if id(row) not in set_aside]
     if labelled:
         check_both_classes(held_out, where)
-        check_both_classes(
-            [row for row in pool if id(row) not in set_aside], f"The rest of {names}"
-        )
+        check_both_classes(rest, f"The rest of {names}")
     elif not held_out:
         raise InputError(f"{where} is empty")
     sources = [
         ([example(row, source) for row in rows if id(row) not in set_aside], source.repeat)
         for source, rows in files
     ]
-    return Data(sources, validation)
+    return Data(sources, validation, rest, others)
 
 
 def hold_out(rows: list[Row], seed: int) -> list[Row]:
@@ -75,7 +84,8 @@ def hold_out(rows: list[Row], seed: int) -> list[Row]:
     threads = defaultdict(list)
     for row in rows:
         opening = [*row.conversation.context, row.conversation.response][0]
-        named = row.fields.get("thread")
+        # An author's history would give their other rows away.
+        named = row.fields.get("author" if row.conversation.author_history else "thread")
         threads[normalise(opening).lower() if named in (None, "") else str(named)].append(row)
     groups = list(threads.values())
     random.Random(seed).shuffle(groups)

@@ -15,6 +15,7 @@ from deadpan_export.export import export
 from deadpan_export.training import loop
 from deadpan_export.training.batches import held_out_batches, training_batches
 from deadpan_export.training.data import Data
+from deadpan_export.training.narrowing import narrow
 from deadpan_export.training.objectives import Distillation, Teacher
 from deadpan_export.training.recipe import Recipe
 from deadpan_export.training.start import score_in_torch
@@ -33,6 +34,7 @@ def distil(recipe: Recipe, data: Data, out: Path, keep: Path | None) -> tuple[fl
     calibration = teacher.notes.calibration
     student.notes = checkpoint.Notes(
         layout=recipe.layout or teacher.notes.layout,
+        language=recipe.language or teacher.notes.language,
         calibration=calibration.model_copy(
             update={"method": f"The teacher's: {calibration.method}"}
         ),
@@ -41,18 +43,18 @@ def distil(recipe: Recipe, data: Data, out: Path, keep: Path | None) -> tuple[fl
     wanted = sigmoid(score_in_torch(teacher, data.held_out, device))
     before = sigmoid(score_in_torch(student, data.held_out, device))
 
+    encoder, folder = student.encoder(), loop.work_folder(out, recipe)
+    batches = training_batches(data, encoder, recipe, remix=True)
+    if recipe.width:
+        narrow(student.model, recipe.width, batches.sample())
     words, taught = student.model.get_input_embeddings(), teacher.model.get_input_embeddings()
     widths = (words.embedding_dim, taught.embedding_dim)
     parametrize.register_parametrization(
         words, "weight", BorrowedWords(taught.weight.detach(), widths[0]).to(device)
     )
-    encoder, folder = student.encoder(), loop.work_folder(out, recipe)
     loop.run(
         Distillation(student.model, widths, Teacher(teacher)),
-        (
-            training_batches(data, encoder, recipe, remix=True),
-            held_out_batches(data, encoder, recipe),
-        ),
+        (batches, held_out_batches(data, encoder, recipe)),
         recipe,
         recipe.learning_rate or _LEARNING_RATE,
         folder,
@@ -62,6 +64,8 @@ def distil(recipe: Recipe, data: Data, out: Path, keep: Path | None) -> tuple[fl
     if keep:
         checkpoint.save(student, student.model, keep)
     export(student, out, recipe.name)
-    after = sigmoid(Scored.of(Classifier(out), data.held_out).log_odds)
+    after = sigmoid(
+        Scored.of(Classifier(out), data.held_out, language=student.notes.language).log_odds
+    )
     shutil.rmtree(folder)
     return float(np.nanmean(abs(before - wanted))), float(np.nanmean(abs(after - wanted)))

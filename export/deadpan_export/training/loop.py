@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from peft.helpers import disable_input_dtype_casting
 from torch.utils.data import DataLoader
 from transformers import (
     EarlyStoppingCallback,
@@ -22,7 +23,8 @@ from transformers import (
 
 from deadpan.bundle import checksum
 from deadpan.errors import SetupError
-from deadpan_export.training.batches import Batch, Batches
+from deadpan.runtime import usable_cores
+from deadpan_export.training.batches import LANES, Batch, Batches
 from deadpan_export.training.objectives import Objective
 from deadpan_export.training.recipe import Recipe
 
@@ -97,7 +99,9 @@ def run(
     trainer.add_callback(_Progress)
     if last := _last_whole_checkpoint(folder):
         print(f"Resuming from {last}", flush=True)
-    trainer.train(resume_from_checkpoint=last)
+    torch.backends.cuda.enable_cudnn_sdp(False)  # it would plan anew for every shape
+    with disable_input_dtype_casting(objective):  # autocast would only undo an adapter's casts
+        trainer.train(resume_from_checkpoint=last)
     trainer.accelerator.unwrap_model(objective, keep_fp32_wrapper=False).cpu().eval()
 
 
@@ -105,7 +109,15 @@ class _BatchTrainer(Trainer):  # type: ignore[misc]
     """Our datasets hold whole batches, already in order."""
 
     def get_train_dataloader(self) -> DataLoader[Batch]:
-        return DataLoader(self.train_dataset, collate_fn=itemgetter(0))
+        # One core cannot tokenise as fast as a GPU trains.
+        workers = LANES if not self.args.use_cpu and usable_cores() >= LANES else 0
+        return DataLoader(
+            self.train_dataset,
+            collate_fn=itemgetter(0),
+            num_workers=workers,
+            prefetch_factor=LANES if workers else None,
+            multiprocessing_context="fork" if workers else None,
+        )
 
     def get_eval_dataloader(self, eval_dataset: Any = None) -> DataLoader[Batch]:
         return DataLoader(self.eval_dataset, collate_fn=itemgetter(0))

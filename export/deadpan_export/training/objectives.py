@@ -11,7 +11,7 @@ from deadpan_export.checkpoint import Checkpoint
 from deadpan_export.training.data import UNKNOWN
 
 _ANCHOR_PULL = 0.6  # a usual drift from the start then pulls about as hard as a label
-_IRONY_WEIGHT = 0.05  # of a teacher's second logit, beside its first
+_IRONY_WEIGHT = 0.2  # of a teacher's second logit, beside its first
 _FIRST_WORD = 4  # ids below this are control tokens
 _NEIGHBOURS = 12
 
@@ -25,13 +25,18 @@ class Teacher:
 
     @cached_property
     def word_directions(self) -> Tensor:
-        words = self.model.get_input_embeddings().weight
+        words = self.model.get_input_embeddings().weight.float()
         return functional.normalize(words - words.mean(dim=0), dim=1)
 
     @torch.no_grad()
     def __call__(self, ids: Tensor) -> tuple[Tensor, tuple[Tensor, ...]]:
         """The log-odds of sarcasm and, if it knows them, of irony; and its hidden states."""
-        output = self.model.to(ids.device)(ids, ids != PAD, output_hidden_states=True)
+        # Nothing trains here, so a GPU can hold it all in fp16 and skip autocast's copies.
+        dtype = torch.float16 if ids.is_cuda else torch.float32
+        if (self.model.device, self.model.dtype) != (ids.device, dtype):
+            self.model.to(ids.device, dtype)
+        with torch.autocast(ids.device.type, enabled=False):
+            output = self.model(ids, ids != PAD, output_hidden_states=True)
         logits = output.logits.float()
         columns = [logits.new_tensor(self.outputs.log_odds(logits.cpu().numpy()))]
         if self.outputs.irony is not None:
@@ -87,9 +92,9 @@ class Distillation(Objective):
             return {"loss": soft, "logits": logits}
 
         # The teacher's last layers serve its head, so the student's last learns an earlier one.
-        theirs = [state[real] for state in _at_depths(taught, (1 / 3, 2 / 3, 7 / 8))]
+        theirs = [state[real].float() for state in _at_depths(taught, (1 / 3, 2 / 3, 7 / 8))]
         mine = [state[real] for state in _at_depths(output.hidden_states, (1 / 3, 2 / 3, 1))]
-        theirs.append(taught[-1][:, 0])
+        theirs.append(taught[-1][:, 0].float())
         mine.append(output.hidden_states[-1][:, 0])
         hidden = sum(
             weight * (1 - functional.cosine_similarity(lift(own), standardise(target))).mean()

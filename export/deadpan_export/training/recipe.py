@@ -6,8 +6,12 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from deadpan.bundle import Kind
 from deadpan.encoder import Layout
 from deadpan.errors import SetupError, describe
+from deadpan.files.records import Columns
+from deadpan.schema import ENGLISH, Language
+from deadpan_export.calibrate import Target
 
 _DATA = "{data}"
 
@@ -19,13 +23,17 @@ class _Strict(BaseModel):
 class Source(_Strict):
     file: Path
     repeat: float = Field(default=1, gt=0)  # times in each epoch; below 1, a sample
-    labels: Literal["sarcasm", "kind", "none"] = "sarcasm"
+    labels: Literal["sarcasm", "kind", "none", "other"] = "sarcasm"
+    columns: Columns = Columns()
     # How much of the target is the starting model's own score, which keeps what it knew.
     anchor: float = Field(default=0, ge=0, le=1)
 
 
 class Recipe(_Strict):
     name: str | None = None
+    kind: Kind = "transformer"
+    language: Language | None = None  # by default the base's
+    threshold: Literal["false_alarms", "f1"] = "false_alarms"
     base: str = "small"
     teacher: str | None = None  # for distil, large; for the anchored rows of train, the base
     layers: int | None = Field(default=None, ge=1)
@@ -45,6 +53,10 @@ class Recipe(_Strict):
     runs: int = Field(default=1, ge=1)  # seeds to train, whose weights are averaged
     blend: float = Field(default=0, ge=0, lt=1)  # the share of the starting weights averaged in
     device: Literal["auto", "cpu", "cuda"] = "auto"
+    columns: Columns = Columns()  # those of the validation files
+
+    def target(self) -> Target:
+        return Target(best_f1=self.threshold == "f1")
 
 
 def read_recipe(path: Path | None, data: Path | None, changes: dict[str, Any]) -> Recipe:
@@ -74,4 +86,8 @@ def read_recipe(path: Path | None, data: Path | None, changes: dict[str, Any]) -
         raise SetupError(describe(error)) from None
     if not recipe.data:
         raise SetupError("Give at least one file to train on, or a --recipe that lists some")
+    if recipe.kind == "ngrams" and recipe.language in (None, ENGLISH):
+        raise SetupError("An n-gram model is for a language other than English: give --language")
+    if recipe.kind == "transformer" and any(source.labels == "other" for source in recipe.data):
+        raise SetupError('labels = "other" is for the kinds ngrams and history')
     return recipe

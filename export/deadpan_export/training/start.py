@@ -9,7 +9,7 @@ from transformers import PreTrainedModel
 
 from deadpan.bundle import Floats
 from deadpan.encoder import PAD
-from deadpan.rows import Row
+from deadpan.files.rows import Row
 from deadpan_export import checkpoint
 from deadpan_export.checkpoint import Checkpoint
 from deadpan_export.heads import UnknownHeadError

@@ -31,7 +31,6 @@ from deadpan_export.training.student import check_same_tokens
 
 _LORA_TARGETS = r".*encoder.*\.(query|key|value|dense)"
 _CHECKS_AT_CHANCE = 3
-_ROWS_TO_NARROW_BY = 4000
 
 
 def train(
@@ -56,13 +55,14 @@ def train(
 
     shortcut = skip_unread_rows(start.model)
     teacher = _anchor(recipe, start) if anchored else None
-    start.notes = checkpoint.Notes(layout=recipe.layout or start.notes.layout)
+    start.notes = checkpoint.Notes(
+        layout=recipe.layout or start.notes.layout,
+        language=recipe.language or start.notes.language,
+    )
     encoder, folder = start.encoder(), loop.work_folder(out, recipe)
     model = start.model
     if recipe.width:
-        sample = training_batches(data, encoder, recipe, remix=False)
-        count = min(len(sample), _ROWS_TO_NARROW_BY // recipe.batch_size + 1)
-        narrow(model, recipe.width, (sample[index]["input_ids"] for index in range(count)))
+        narrow(model, recipe.width, training_batches(data, encoder, recipe, remix=False).sample())
     if recipe.lora_rank:
         lora = LoraConfig(
             task_type="SEQ_CLS",
@@ -84,17 +84,19 @@ def train(
     shortcut.remove()
 
     start.set_outputs(irony=data.teaches_irony())
+    if keep:  # already now, so that it survives an export that fails
+        checkpoint.save(start, model, keep)
     merged = copy.deepcopy(model).merge_and_unload() if recipe.lora_rank else model
     name = export(replace(start, model=merged), folder / "bundle", recipe.name).manifest.model
-    scored = Scored.of(Classifier(folder / "bundle"), data.held_out)
+    scored = Scored.of(Classifier(folder / "bundle"), data.held_out, language=start.notes.language)
     _ChanceWatch(labels).check_final(
         summarise(labels, Calibration().probability(scored.log_odds), 0.5)
     )
-    fitted = calibrate.fit(labels, scored.log_odds, calibrate.Target())
+    fitted = calibrate.fit(labels, scored.log_odds, recipe.target())
     calibrate.write_calibrated(Bundle.open(folder / "bundle"), fitted, name, out)
     if keep:
         start.notes.model, start.notes.calibration = name, fitted
-        checkpoint.save(start, model, keep)
+        start.notes.write(keep)
     shutil.rmtree(folder)
     return before, summarise(labels, fitted.probability(scored.log_odds), 0.5)
 

@@ -12,7 +12,7 @@ spec:
             sum by (namespace, pod) (rate(deadpan_queue_wait_seconds_sum{lane="single"}[1m]))
             / clamp_min(sum by (namespace, pod) (rate(deadpan_queue_wait_seconds_count{lane="single"}[1m])), 0.001)
         - record: deadpan:scoring_requests:rate5m
-          expr: sum by (namespace, status) (rate(deadpan_requests_total{route=~"/classify.*"}[5m]))
+          expr: sum by (namespace, status) (rate(deadpan_requests_total{route=~"/classify.*|/predict"}[5m]))
 
         - alert: DeadpanDown
           expr: max by (namespace) (up{job="deadpan"}) == 0 or absent(up{job="deadpan"})

@@ -1,11 +1,12 @@
 import hashlib
 from argparse import ArgumentParser, Namespace
+from dataclasses import replace
 from pathlib import Path
 
 from deadpan.commands import flags
 from deadpan.errors import InputError
 from deadpan.evaluation import Scored
-from deadpan.rows import read_rows
+from deadpan.files.rows import read_rows
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -27,6 +28,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--ordinary", type=Path, metavar="FILE", help="everyday replies to count false alarms on"
     )
+    flags.add_language(parser, "whose model to calibrate (default: that of --model, or en)")
+    flags.add_columns(parser)
     flags.add_settings(parser)
 
 
@@ -36,20 +39,25 @@ def run(arguments: Namespace) -> None:
     if arguments.ordinary and arguments.precision:
         raise InputError("--ordinary goes with --false-alarm-rate; precision needs labelled rows")
     folders.check_replaceable(arguments.out)
-    rows = [row for path in arguments.files for row in read_rows(path)]
+    columns = flags.read_columns(arguments)
+    rows = [row for path in arguments.files for row in read_rows(path, columns=columns)]
     calibrate.check_both_classes(rows, ", ".join(map(str, arguments.files)))
-    everyday = arguments.ordinary and read_rows(arguments.ordinary, labelled=False)
+    everyday = arguments.ordinary and read_rows(
+        arguments.ordinary, labelled=False, columns=replace(columns, label=None)
+    )
 
     classifier = flags.load_classifier(arguments)
-    scored = Scored.of(classifier, rows)
-    ordinary = Scored.of(classifier, everyday).log_odds if everyday else None
+    model = classifier.models.chosen(arguments.language)
+    language = model.manifest.language
+    scored = Scored.of(classifier, rows, language=language)
+    ordinary = Scored.of(classifier, everyday, language=language).log_odds if everyday else None
     target = calibrate.Target(arguments.false_alarm_rate, arguments.precision, arguments.base_rate)
     fitted = calibrate.fit(scored.labels, scored.log_odds, target, ordinary)
 
     # Different scores must not go out under the same version.
     digest = hashlib.sha256(fitted.model_dump_json().encode()).hexdigest()[:6]
-    name = arguments.name or f"{classifier.manifest.model.partition('+')[0]}+{digest}"
-    calibrate.write_calibrated(classifier.bundle, fitted, name, arguments.out)
+    name = arguments.name or f"{model.manifest.model.partition('+')[0]}+{digest}"
+    calibrate.write_calibrated(model.bundle, fitted, name, arguments.out)
     caught = fitted.probability(scored.log_odds[scored.labels]) >= fitted.threshold
     print(f"Wrote {name} to {arguments.out}. {fitted.method}")
     print(f"Threshold {fitted.threshold:.3f} catches {caught.mean():.1%} of the sarcastic rows.")

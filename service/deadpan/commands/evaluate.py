@@ -6,8 +6,8 @@ from pathlib import Path
 from deadpan import report
 from deadpan.commands import flags
 from deadpan.errors import InputError
-from deadpan.evaluation import Scored, summarise
-from deadpan.rows import read_rows
+from deadpan.evaluation import Scored
+from deadpan.files.rows import read_rows
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -17,6 +17,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--report", type=Path, metavar="PAGE.html", help="also write plots and the worst mistakes"
     )
+    flags.add_language(parser)
+    flags.add_columns(parser)
     flags.add_settings(parser)
 
 
@@ -25,31 +27,28 @@ def run(arguments: Namespace) -> None:
     if page and not (page.suffix.lower() in (".html", ".htm") and page.parent.is_dir()):
         # The suffix keeps `--report a.jsonl b.jsonl` from overwriting a data file.
         raise InputError(f"--report takes an .html file in a folder that exists, not {page}")
-    files = {str(path): read_rows(path) for path in arguments.files}
+    columns = flags.read_columns(arguments)
+    files = {str(path): read_rows(path, columns=columns) for path in arguments.files}
     classifier = flags.load_classifier(arguments)
-    calibration, model = classifier.manifest.calibration, classifier.manifest.model
-    threshold = calibration.threshold if arguments.threshold is None else arguments.threshold
+    base_rate = classifier.models.chosen().manifest.calibration.base_rate
 
-    scored = {name: Scored.of(classifier, rows) for name, rows in files.items()}
+    options = {"threshold": arguments.threshold, "language": arguments.language}
+    scored = {name: Scored.of(classifier, rows, **options) for name, rows in files.items()}
     pooled = Scored.pooled(list(scored.values()))
     if len(scored) > 1:
         scored["all files"] = pooled
-    summaries = {
-        name: summarise(
-            part.labels, calibration.probability(part.log_odds), threshold, calibration.base_rate
-        )
-        for name, part in scored.items()
-    }
+    summaries = {name: part.summary(base_rate) for name, part in scored.items()}
 
     if page:
-        html = report.render(classifier.manifest, pooled, summaries, threshold)
+        html = report.render(pooled, summaries, base_rate)
         page.write_text(html, "utf-8", errors="replace")  # posts may hold half an emoji
     if arguments.json:
         figures = {name: asdict(summary) for name, summary in summaries.items()}
-        print(json.dumps({"model": model, "threshold": threshold, "files": figures}, indent=2))
+        print(json.dumps({"thresholds": pooled.models(), "files": figures}, indent=2))
         return
-    origin = "the model's own" if arguments.threshold is None else "from --threshold"
-    print(f"Model {model}, threshold {threshold:.3f} ({origin})")
+    origin = "" if arguments.threshold is None else " (from --threshold)"
+    for model, threshold in pooled.models().items():
+        print(f"Model {model}, threshold {threshold:.3f}{origin}")
     for name, summary in summaries.items():
         print(f"\n{name}")
         for label, value in summary.lines().items():

@@ -8,6 +8,8 @@ from pydantic import ValidationError
 
 from deadpan.classifier import Classifier
 from deadpan.errors import SetupError, describe
+from deadpan.files.records import Columns
+from deadpan.schema import language_code
 from deadpan.settings import ModelSettings
 
 Settings = TypeVar("Settings", bound=ModelSettings)
@@ -41,6 +43,37 @@ def load_classifier(arguments: Namespace) -> Classifier:
 def add_output(parser: ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the new bundle")
     parser.add_argument("--name", help="the model version that its results will report")
+
+
+def add_language(parser: ArgumentParser, meaning: str = "default: detected in each reply") -> None:
+    parser.add_argument("--language", type=language, metavar="CODE", help=meaning)
+
+
+def add_columns(parser: ArgumentParser, *, labelled: bool = True) -> None:
+    add = parser.add_argument_group("columns", "For files with names of their own.").add_argument
+    add("--text-column", metavar="NAME", help="default: response or text")
+    add("--context-column", action="append", metavar="NAME", help="repeat it, oldest turn first")
+    add("--id-column", metavar="NAME", help="default: id")
+    add("--parent-column", metavar="NAME", help="default: parent_id")
+    if labelled:
+        add("--label-column", metavar="NAME", help="default: label")
+
+
+def read_columns(arguments: Namespace) -> Columns:
+    return Columns(
+        text=arguments.text_column,
+        context=tuple(arguments.context_column or ()),
+        label=getattr(arguments, "label_column", None),
+        id=arguments.id_column,
+        parent=arguments.parent_column,
+    )
+
+
+def language(text: str) -> str:
+    try:
+        return language_code(text)
+    except ValueError as error:
+        raise ArgumentTypeError(str(error)) from None
 
 
 def probability(text: str) -> float:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from deadpan.commands import flags
 from deadpan.errors import SetupError
+from deadpan.schema import UNDETERMINED
 
 if TYPE_CHECKING:
     from deadpan_export.training.data import Data
@@ -23,9 +24,12 @@ def add_arguments(parser: ArgumentParser, rows: str) -> None:
     add("--epochs", type=float, help="default: 3")
     add("--learning-rate", type=float, help="default: set from the model's size")
     add("--batch-size", type=int, help="default: 32")
+    add("--width", type=int, help="first narrow the feed-forward layers to this")
     add("--seed", type=int, help="default: 0")
     add("--device", choices=["auto", "cpu", "cuda"], help="default: auto")
     add("--checkpoint", type=Path, metavar="DIR", help="also save the unquantised model or adapter")
+    flags.add_language(parser, "the language of the rows and the new bundle (default: the base's)")
+    flags.add_columns(parser)
 
 
 def prepare(arguments: Namespace, *, labelled: bool) -> "tuple[Recipe, Data]":
@@ -43,10 +47,19 @@ def prepare(arguments: Namespace, *, labelled: bool) -> "tuple[Recipe, Data]":
     given = {name: getattr(arguments, name, None) for name in Recipe.model_fields}
     changes = {name: value for name, value in given.items() if value is not None}
     changes["data"] = [
-        Source(file=file, labels="sarcasm" if labelled else "none") for file in arguments.files
+        Source(
+            file=file,
+            labels="sarcasm" if labelled else "none",
+            columns=flags.read_columns(arguments),
+        )
+        for file in arguments.files
     ]
+    changes["columns"] = flags.read_columns(arguments)
     recipe = read_recipe(arguments.recipe, arguments.folder, changes)
-    rows = data.load(recipe, labelled=labelled)
+    if recipe.kind != "transformer" and (arguments.checkpoint or not labelled):
+        raise SetupError(f"The kind {recipe.kind} has no checkpoint, and cannot be distilled")
+    only_recognises = (recipe.kind, recipe.language) == ("ngrams", UNDETERMINED)
+    rows = data.load(recipe, labelled=labelled and not only_recognises)
     count = sum(len(examples) for examples, _ in rows.sources)
     print(f"{count} rows to train on, {len(rows.held_out)} held out", flush=True)
     return recipe, rows

@@ -10,20 +10,25 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
-from deadpan import __version__, errors
+from deadpan import __version__, errors, schema, threads
 from deadpan.bundle import Calibration
 from deadpan.classifier import Classifier
 from deadpan.encoder import Layout
-from deadpan.schema import MAX_BATCH_ITEMS, MAX_TURNS, Batch, BatchResult, Conversation, Result
+from deadpan.schema import Batch, BatchResult, Conversation, Result, Thread
+from deadpan.server import playground, predict
 from deadpan.server.access import Access
 from deadpan.server.guard import Guard
 from deadpan.server.health import Health
 from deadpan.server.metrics import Metrics
 from deadpan.server.responses import ErrorBody, json_response, refusal
-from deadpan.server.scheduler import LaneName, Scheduler
+from deadpan.server.scheduler import MAX_PASSES, LaneName, Scheduler
 from deadpan.settings import ServerSettings
 
-_LANES: dict[str, LaneName] = {"/classify": "single", "/classify/batch": "batch"}
+_LANES: dict[str, LaneName] = {
+    "/classify": "single",
+    "/classify/batch": "batch",
+    "/classify/thread": "batch",
+}
 _UNAVAILABLE: dict[int | str, dict[str, Any]] = {503: {"model": ErrorBody}}
 _SCORING: dict[str, Any] = {
     "responses": {status: {"model": ErrorBody} for status in (401, 413, 422, 429, 503, 504)},
@@ -35,10 +40,18 @@ class Status(BaseModel):
     status: Literal["ok"] = "ok"
 
 
+class LanguageInfo(BaseModel):
+    model: str
+    calibration: Calibration
+
+
 class Info(BaseModel):
+    """`model`, `calibration` and `layout` are those for English."""
+
     version: str
     model: str
-    language: str
+    languages: dict[str, LanguageInfo]
+    history_model: str | None
     device: str
     threads: int
     calibration: Calibration
@@ -62,9 +75,11 @@ def create_app(
     )
 
     async def score(
-        request: Request, items: Sequence[Conversation], deadline: float
+        request: Request, items: Sequence[Conversation], lane: LaneName = "batch"
     ) -> list[Result]:
-        job = scheduler.submit(items, _LANES[request.scope["route"].path])
+        job, deadline = scheduler.submit(items, lane), settings.timeout
+        if lane == "batch":
+            deadline += settings.timeout_per_item * sum(map(classifier.most_passes, items))
         answer = asyncio.wrap_future(job)
         # Only a disconnect can follow the body.
         departure: asyncio.Future[Any] = asyncio.ensure_future(request.receive())
@@ -84,14 +99,27 @@ def create_app(
     @app.post("/classify", response_model=Result, **_SCORING)
     async def classify(conversation: Conversation, request: Request) -> Response:
         """Judge one reply."""
-        [result] = await score(request, [conversation], settings.timeout)
+        [result] = await score(request, [conversation], "single")
         return json_response(result)
 
     @app.post("/classify/batch", response_model=BatchResult, **_SCORING)
     async def classify_batch(batch: Batch, request: Request) -> Response:
         """Judge many replies. The results come in the same order."""
-        deadline = settings.timeout + settings.timeout_per_item * len(batch.items)
-        return json_response(BatchResult(results=await score(request, batch.items, deadline)))
+        return json_response(BatchResult(results=await score(request, batch.items)))
+
+    @app.post("/classify/thread", response_model=BatchResult, **_SCORING)
+    async def classify_thread(thread: Thread, request: Request) -> Response:
+        """Judge each post after its own ancestors. The results come in the order given."""
+        conversations = await asyncio.to_thread(threads.conversations, thread)
+        return json_response(BatchResult(results=await score(request, conversations)))
+
+    @app.post("/predict", **_SCORING)
+    async def predict_like_tei(body: predict.PredictRequest, request: Request) -> predict.Answer:
+        """The format of text-embeddings-inference. A pair is a context and its reply."""
+        lane: LaneName = "batch" if body.is_batch() else "single"
+        return predict.answer(body, await score(request, body.conversations(), lane))
+
+    app.get("/", include_in_schema=False)(playground.page)
 
     @app.get("/healthz", responses=_UNAVAILABLE)
     async def healthz() -> Status:
@@ -113,19 +141,26 @@ def create_app(
     @app.get("/info")
     async def info() -> Info:
         """The model, what its scores mean, and the limits."""
-        manifest = classifier.manifest
+        manifest, models = classifier.english.manifest, classifier.models
         return Info(
             version=__version__,
             model=manifest.model,
-            language=manifest.language,
+            languages={
+                code: LanguageInfo(model=m.manifest.model, calibration=m.manifest.calibration)
+                for code, m in sorted(models.by_language.items())
+            },
+            history_model=models.history.manifest.model if models.history else None,
             device=settings.device,
             threads=classifier.threads,
             calibration=manifest.calibration,
             layout=manifest.layout,
             limits={
                 "body_bytes": settings.max_body_bytes,
-                "turns": MAX_TURNS,
-                "batch_items": MAX_BATCH_ITEMS,
+                "turns": schema.MAX_TURNS,
+                "history_posts": schema.MAX_HISTORY_POSTS,
+                "batch_items": schema.MAX_BATCH_ITEMS,
+                "thread_posts": schema.MAX_THREAD_POSTS,
+                "model_passes": MAX_PASSES,
             },
         )
 
@@ -134,5 +169,5 @@ def create_app(
     key = {"type": "http", "scheme": "bearer", "description": "Needed when the server has keys."}
     app.openapi()["components"]["securitySchemes"] = {"key": key}
     app.add_middleware(Guard, settings, scheduler, _LANES)
-    app.add_middleware(Access, metrics, set(app.openapi()["paths"]))
+    app.add_middleware(Access, metrics, {"/", *app.openapi()["paths"]})
     return app

@@ -7,8 +7,9 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 
 from deadpan.batching import Buckets
-from deadpan.encoder import Encoding
+from deadpan.classifier import Planner
 from deadpan.schema import Conversation, Result
+from deadpan.task import Pass, Task
 
 _MEMORY_ROWS = 100  # a lane's pace is averaged over about this many rows
 
@@ -18,6 +19,8 @@ class Job:
     """One request. Once its future is done, for any reason, the rest of its work is dropped."""
 
     conversations: Sequence[Conversation]
+    costs: list[int]  # the most model passes that each can take
+    plan: Planner
     lane: "Lane"
     future: Future[list[Result]] = field(default_factory=Future)
     results: dict[int, Result] = field(default_factory=dict)
@@ -27,11 +30,12 @@ class Job:
 
 @dataclass(slots=True)
 class Row:
-    """One tokenised conversation of a job."""
+    """One model pass for one conversation of a job."""
 
     job: Job
     index: int
-    encoding: Encoding
+    task: Task
+    work: Pass
 
 
 class Lane:
@@ -42,7 +46,7 @@ class Lane:
         self.max_wait = max_wait
         self.jobs: deque[Job] = deque()  # those with conversations still to tokenise
         self.ready = ready
-        self.backlog = 0  # conversations accepted and not yet answered
+        self.backlog = 0  # model passes of the conversations accepted and not yet answered
         self._rows = _MEMORY_ROWS / 10
         self._seconds = seconds_per_row * self._rows
 

@@ -31,7 +31,7 @@ class Metrics:
             "queue_wait_seconds", "From joining the queue to the first model run.", ["lane"]
         )
         self.tokenise_seconds = self._histogram(
-            "tokenise_duration_seconds", "Cleaning and tokenising one conversation."
+            "tokenise_duration_seconds", "Routing, cleaning and tokenising one conversation."
         )
         self.inference_seconds = self._histogram("inference_duration_seconds", "One model run.")
         self.batch_size = self._histogram(
@@ -50,7 +50,7 @@ class Metrics:
         }
         self.queue_depth = Gauge(
             "deadpan_queue_depth",
-            "Conversations accepted and not yet answered.",
+            "Model passes accepted and not yet answered.",
             ["lane"],
             registry=self._registry,
             multiprocess_mode="livesum",

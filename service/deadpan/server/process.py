@@ -29,7 +29,7 @@ class Server(uvicorn.Server):
         place: int = 0,
     ) -> None:
         metrics = Metrics()
-        self._model = classifier.manifest.model
+        self._model = classifier.english.manifest.model
         self._scheduler = Scheduler(classifier, settings, metrics)
         self._health = Health(self._scheduler.fault, board or [0], place)
         app = create_app(classifier, settings, self._scheduler, metrics, self._health)

@@ -13,15 +13,18 @@ from functools import partial
 from typing import Literal
 
 from deadpan.classifier import Classifier
-from deadpan.errors import InferenceError, OverloadedError
-from deadpan.schema import Conversation, Result
+from deadpan.errors import InferenceError, OverloadedError, TooLargeError
+from deadpan.schema import MAX_THREAD_POSTS, Conversation, Result
 from deadpan.server.lanes import Job, Lane, Row
 from deadpan.server.logs import log
 from deadpan.server.metrics import Metrics
 from deadpan.settings import ServerSettings
+from deadpan.task import Task, run
 
 LaneName = Literal["single", "batch"]
-Step = Callable[[], int]  # does some work, and says how many rows it answered
+Step = Callable[[], int]  # does some work, and says how many passes it took off the backlog
+
+MAX_PASSES = MAX_THREAD_POSTS  # in one request
 
 # While both lanes have work, batches get this share of the tokens, so neither starves.
 _BATCH_SHARE = 0.2
@@ -59,14 +62,19 @@ class Scheduler:
 
     def submit(self, conversations: Sequence[Conversation], name: LaneName) -> Future[list[Result]]:
         """Queue a request. Cancelling the future drops whatever work is left."""
-        job = Job(conversations, self._lane(name))
+        costs = list(map(self._classifier.most_passes, conversations))
+        if sum(costs) > MAX_PASSES:
+            raise TooLargeError(
+                f"Explaining this much takes {sum(costs)} model passes; the limit is {MAX_PASSES}"
+            )
+        job = Job(conversations, costs, self._classifier.planner(), self._lane(name))
         if not conversations:
             job.future.set_result([])
             return job.future
         with self._changed:
             self.check_room(name)
             job.lane.jobs.append(job)
-            self._change_backlog(job.lane, len(conversations))
+            self._change_backlog(job.lane, sum(costs))
             job.future.add_done_callback(lambda _: self._release(job))
             self._changed.notify()
         return job.future
@@ -106,35 +114,37 @@ class Scheduler:
             if contested and self._owed_to_batches > 0:
                 lane = batch
 
-            size = self._classifier.runtime.slice_rows
+            size = self._classifier.english.runtime.slice_rows
             if lane.jobs and len(lane.ready) < size:
                 step = partial(self._tokenise, lane.next_slice(size))
             else:
                 rows = [row for row in lane.ready.take() if not row.job.future.done()]
                 step = partial(self._run, rows)
                 if contested:
-                    tokens = sum(len(row.encoding.ids) for row in rows)
-                    self._owed_to_batches += tokens * (_BATCH_SHARE - (lane is batch))
+                    self._owed_to_batches += _tokens(rows) * (_BATCH_SHARE - (lane is batch))
             if single.has_work() or batch.has_work():
                 self._changed.notify()
             return lane, step
 
     def _tokenise(self, conversations: list[tuple[Job, int]]) -> int:
         rows: list[Row] = []
-        skipped: list[Row] = []
+        finished: list[tuple[Job, int, Task]] = []
         for job, index in conversations:
             started = time.perf_counter()
             try:
-                row = Row(job, index, self._classifier.encode(job.conversations[index]))
+                task = job.plan(job.conversations[index])
             except Exception:
                 self._fail(job)
                 continue
             self._metrics.tokenise_seconds.observe(time.perf_counter() - started)
-            (skipped if row.encoding.skipped else rows).append(row)
+            if waiting := task.waiting():
+                rows += [Row(job, index, task, work) for work in waiting]
+            else:
+                finished.append((job, index, task))
         with self._changed:
             for row in rows:
-                row.job.lane.ready.add(row, len(row.encoding.ids))
-        return self._answer(skipped, [None] * len(skipped))
+                row.job.lane.ready.add(row, len(row.work.encoding.ids), row.work.model)
+        return self._answer(finished)
 
     def _run(self, rows: list[Row]) -> int:
         if not rows:
@@ -146,7 +156,7 @@ class Scheduler:
                     wait, job.waiting_since = started - job.waiting_since, None
                     self._metrics.wait_seconds.labels(job.lane.name).observe(wait)
         try:
-            log_odds = self._classifier.infer([row.encoding for row in rows])
+            run([row.work for row in rows])
         except Exception:
             if len(rows) > 1:  # find the row at fault, and spare the others
                 return sum(self._run([row]) for row in rows if not row.job.future.done())
@@ -156,23 +166,24 @@ class Scheduler:
         self._broken = False
         self._metrics.inference_seconds.observe(time.perf_counter() - started)
         self._metrics.batch_size.observe(len(rows))
-        self._metrics.tokens.inc(sum(len(row.encoding.ids) for row in rows))
-        return self._answer(rows, log_odds)
+        self._metrics.tokens.inc(_tokens(rows))
+        return self._answer([(r.job, r.index, r.task) for r in rows if not r.task.waiting()])
 
-    def _answer(self, rows: list[Row], log_odds: Sequence[float | None]) -> int:
-        for row, score in zip(rows, log_odds, strict=True):
-            job = row.job
-            result = self._classifier.result(job.conversations[row.index], row.encoding, score)
-            with self._changed:
-                if job.future.done():
+    def _answer(self, finished: list[tuple[Job, int, Task]]) -> int:
+        results, passes = [task.result() for _, _, task in finished], 0
+        with self._changed:
+            for (job, index, _), result in zip(finished, results, strict=True):
+                # A task's last passes can end together, in one run or on two workers.
+                if job.future.done() or index in job.results:
                     continue
                 self._metrics.count(result)
-                job.results[row.index] = result
-                self._change_backlog(job.lane, -1)
+                job.results[index] = result
+                passes += job.costs[index]
+                self._change_backlog(job.lane, -job.costs[index])
                 if len(job.results) == len(job.conversations):
                     with suppress(InvalidStateError):  # cancelled this instant
                         job.future.set_result([job.results[i] for i in range(len(job.results))])
-        return len(rows)
+        return passes
 
     def _fail(self, job: Job) -> None:
         log.exception("scoring failed")
@@ -181,7 +192,8 @@ class Scheduler:
 
     def _release(self, job: Job) -> None:
         with self._changed:
-            self._change_backlog(job.lane, len(job.results) - len(job.conversations))
+            left = (cost for index, cost in enumerate(job.costs) if index not in job.results)
+            self._change_backlog(job.lane, -sum(left))
 
     def _change_backlog(self, lane: Lane, rows: int) -> None:
         lane.backlog += rows
@@ -190,18 +202,24 @@ class Scheduler:
     def _model_works(self) -> bool:
         """Tell a dead model from one bad request, which must not get the server restarted."""
         try:
-            self._classifier.check_references()
+            for model in self._classifier.models.transformers:
+                model.check_references()
         except Exception:
             return False
         return True
 
 
+def _tokens(rows: list[Row]) -> int:
+    return sum(len(row.work.encoding.ids) for row in rows)
+
+
 def _seconds_per_row(classifier: Classifier) -> float:
     """A first guess at the pace, until real traffic gives a better one."""
-    row = classifier.encoder.encode("word " * (classifier.manifest.layout.budget // 2))
+    model = classifier.english
+    row = model.encoder.encode("word " * model.manifest.layout.budget)
     timings = []
     for _ in range(2):
         started = time.perf_counter()
-        classifier.infer([row])
+        model.infer([row])
         timings.append(time.perf_counter() - started)
     return min(timings)
