@@ -38,13 +38,12 @@ def throughput(server: servers.Running, items: list[dict], arguments: argparse.N
 
 
 def in_fp32(model: Path, items: list[dict]) -> np.ndarray:
-    from deadpan.files.rows import Row
     from deadpan.schema import Conversation
     from deadpan_export import checkpoint
     from deadpan_export.training.start import score_in_torch
 
     loaded = checkpoint.load(str(model))
-    rows = [Row(Conversation(**item), None, {}, "") for item in items]
+    rows = [Conversation(**item) for item in items]
     return loaded.notes.calibration.probability(score_in_torch(loaded, rows, "cpu"))
 
 

@@ -40,8 +40,9 @@ def distil(recipe: Recipe, data: Data, out: Path, keep: Path | None) -> tuple[fl
         ),
     )
     student.set_outputs(irony=teacher.outputs.irony is not None)
-    wanted = sigmoid(score_in_torch(teacher, data.held_out, device))
-    before = sigmoid(score_in_torch(student, data.held_out, device))
+    held_out = [row.conversation for row in data.held_out]
+    wanted = sigmoid(score_in_torch(teacher, held_out, device))
+    before = sigmoid(score_in_torch(student, held_out, device))
 
     encoder, folder = student.encoder(), loop.work_folder(out, recipe)
     batches = training_batches(data, encoder, recipe, remix=True)

@@ -9,7 +9,7 @@ from transformers import PreTrainedModel
 
 from deadpan.bundle import Floats
 from deadpan.encoder import PAD
-from deadpan.files.rows import Row
+from deadpan.schema import Conversation
 from deadpan_export import checkpoint
 from deadpan_export.checkpoint import Checkpoint
 from deadpan_export.heads import UnknownHeadError
@@ -57,12 +57,10 @@ def skip_unread_rows(model: PreTrainedModel) -> RemovableHandle:
 
 
 @torch.no_grad()
-def score_in_torch(model: Checkpoint, rows: Sequence[Row], device: str) -> Floats:
+def score_in_torch(model: Checkpoint, rows: Sequence[Conversation], device: str) -> Floats:
     """Log-odds from a model that has no bundle yet; NaN for a skipped row."""
     encoder, log_odds = model.encoder(), np.full(len(rows), np.nan)
-    encodings = [
-        encoder.encode(row.conversation.response, row.conversation.context) for row in rows
-    ]
+    encodings = [encoder.encode(row.response, row.context) for row in rows]
     order = [index for index, encoding in enumerate(encodings) if not encoding.skipped]
     order.sort(key=lambda index: len(encodings[index].ids))
     model.model.to(device).eval()

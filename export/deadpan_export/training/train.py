@@ -50,7 +50,7 @@ def train(
     labels = np.array([bool(row.label) for row in data.held_out])
     before = None
     if trained_head:
-        log_odds = score_in_torch(start, data.held_out, device)
+        log_odds = score_in_torch(start, [row.conversation for row in data.held_out], device)
         before = summarise(labels, start.notes.calibration.probability(log_odds), 0.5)
 
     shortcut = skip_unread_rows(start.model)
