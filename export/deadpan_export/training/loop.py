@@ -82,7 +82,7 @@ def run(
         label_names=["labels"],
         seed=recipe.seed,
         use_cpu=not cuda,
-        bf16=cuda and torch.cuda.is_bf16_supported(),
+        bf16=torch.cuda.is_bf16_supported() if cuda else _cpu_has_bf16(),
         disable_tqdm=False,
         report_to="none",
     )
@@ -103,6 +103,10 @@ def run(
     with disable_input_dtype_casting(objective):  # autocast would only undo an adapter's casts
         trainer.train(resume_from_checkpoint=last)
     trainer.accelerator.unwrap_model(objective, keep_fp32_wrapper=False).cpu().eval()
+
+
+def _cpu_has_bf16() -> bool:
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 class _BatchTrainer(Trainer):  # type: ignore[misc]

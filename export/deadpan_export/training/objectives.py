@@ -35,7 +35,7 @@ class Teacher:
         dtype = torch.float16 if ids.is_cuda else torch.float32
         if (self.model.device, self.model.dtype) != (ids.device, dtype):
             self.model.to(ids.device, dtype)
-        with torch.autocast(ids.device.type, enabled=False):
+        with torch.autocast("cuda", enabled=False):
             output = self.model(ids, ids != PAD, output_hidden_states=True)
         logits = output.logits.float()
         columns = [logits.new_tensor(self.outputs.log_odds(logits.cpu().numpy()))]
