@@ -11,6 +11,7 @@ import pytest
 from deadpan.errors import DeadpanError
 from deadpan.server.health import Health
 from deadpan.settings import ServerSettings
+from deadpan.bundle import SHIPPED
 from loadtests import servers
 from loadtests.servers import DEADPAN, metric
 from tests.support import CANCELLED, ROOT, conversations, wait_until
@@ -23,7 +24,7 @@ from tests.support import CANCELLED, ROOT, conversations, wait_until
         (["--host", "0.0.0.0", "--api-keys", " , "], "needs DEADPAN_API_KEYS"),
         (["--model", "nowhere"], "not a whole model bundle"),
         (["--model", "nowhere", "--processes", "2"], "not a whole model bundle"),
-        (["--model", "a", "--model", "b"], "one bundle for each language"),
+        (["--model", SHIPPED, "--model", SHIPPED], "once for each language"),
         (["--threads", "many"], "threads: Input should be a valid integer"),
     ],
 )

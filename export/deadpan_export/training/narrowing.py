@@ -16,7 +16,6 @@ from deadpan.encoder import PAD
 from deadpan.errors import SetupError
 
 _DAMPING = 1e-3
-_UNITS_A_ROUND = 8
 
 
 def narrow(model: PreTrainedModel, width: int, sample: Iterable[Tensor]) -> None:
@@ -68,12 +67,12 @@ def _remove_units(
     damping = _DAMPING * inputs.diag().mean() * torch.eye(len(inputs), device=inputs.device)
     inverse = torch.linalg.inv(inputs + damping)
     kept = torch.ones(len(inputs) - 1, dtype=torch.bool, device=inputs.device)
-    while spare := int(kept.sum()) - width:
+    for _ in range(len(kept) - width):  # one by one: of two twins, either can go, but not both
         harm = (((gradients @ weights) * weights).sum(dim=0) / inverse.diag())[:-1]
-        gone = harm.where(kept, torch.inf).topk(min(spare, _UNITS_A_ROUND), largest=False).indices
-        stand_ins = torch.linalg.solve(inverse[gone][:, gone], inverse[gone])
-        weights = weights - weights[:, gone] @ stand_ins
-        inverse = inverse - inverse[:, gone] @ stand_ins
+        gone = int(harm.where(kept, torch.inf).argmin())
+        stand_ins = inverse[gone] / inverse[gone, gone]
+        weights = weights.addr(weights[:, gone], stand_ins, alpha=-1)
+        inverse.addr_(inverse[:, gone].clone(), stand_ins, alpha=-1)
         kept[gone] = False
     return weights, kept
 
