@@ -1,7 +1,10 @@
 import csv
 import gzip
 import json
+import os
+import select
 import signal
+import socket
 import subprocess
 
 import pyarrow
@@ -101,7 +104,16 @@ def test_ray_scores_an_archive_like_the_classifier(tmp_path, classifier):
     first.write_text(first.read_text() + "{broken\n")
     parquet.write_table(pyarrow.Table.from_pylist(items[15:]), archive / "2026" / "b.parquet")
     command = [*servers.DEADPAN, "classify", "--input", archive, "--output", out, "--ray"]
-    run = subprocess.run(command, capture_output=True, text=True)
+    # Any request that Ray made to the outside would come to this proxy instead.
+    with socket.create_server(("127.0.0.1", 0)) as proxy:
+        url = f"http://127.0.0.1:{proxy.getsockname()[1]}"
+        env = os.environ | {
+            "http_proxy": url,
+            "https_proxy": url,
+            "no_proxy": "127.0.0.1,localhost",
+        }
+        run = subprocess.run(command, capture_output=True, text=True, env=env)
+        assert not select.select([proxy], [], [], 0)[0]
     assert run.returncode == 3 and "a.jsonl, line 16: not JSON" in run.stderr, run.stderr[-3000:]
     rows = lines((out / "a.jsonl").read_text() + (out / "2026" / "b.jsonl").read_text())
     expected = [result.probability for result in classifier.classify_many(items)]

@@ -8,10 +8,10 @@ import httpx
 import psutil
 import pytest
 
+from deadpan.bundle import SHIPPED
 from deadpan.errors import DeadpanError
 from deadpan.server.health import Health
 from deadpan.settings import ServerSettings
-from deadpan.bundle import SHIPPED
 from loadtests import servers
 from loadtests.servers import DEADPAN, metric
 from tests.support import CANCELLED, ROOT, conversations, wait_until

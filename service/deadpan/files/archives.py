@@ -1,9 +1,12 @@
 """Score many files on Ray Data. Each actor holds one classifier and takes a file at a time."""
 
 import os
+import site
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from deadpan.classifier import Classifier
@@ -48,8 +51,8 @@ def score_archive(
     settings = settings.model_copy(update={"model": [path.resolve() for path in settings.model]})
     if address == LOCAL:
         Classifier.from_settings(settings)  # a bad bundle gets one line here, not Ray's traceback
-    ray, counts = _connect(address), Counts()
-    try:
+    counts = Counts()
+    with _connected(address) as ray:
         on_gpu, resources = settings.device == "cuda", ray.cluster_resources()
         threads = settings.threads or (None if on_gpu else 1)
         room = resources.get("GPU", 1) if on_gpu else resources.get("CPU", 1) // (threads or 1)
@@ -69,25 +72,33 @@ def score_archive(
             counts = Counts(**{name: n + int(done[name]) for name, n in vars(counts).items()})
             for problem in done["problems"].splitlines():
                 report(problem)
-    finally:
-        ray.shutdown()
     return counts
 
 
-def _connect(address: str) -> Any:
+@contextmanager
+def _connected(address: str) -> Iterator[Any]:
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    options: dict[str, Any] = {}
-    if address == LOCAL:
-        # Despite its name, this is what keeps a local instance on loopback on every system.
-        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
-        options = {"include_dashboard": False, "num_cpus": usable_cores()}
-    import ray
+    with TemporaryDirectory() as home:
+        options = _keep_local(Path(home)) if address == LOCAL else {}
+        import ray
 
-    try:
-        ray.init(address, logging_level="error", **options)
-    except (ConnectionError, ValueError) as error:
-        raise SetupError(f"Cannot use Ray at {address}: {first_line(error)}") from None
-    return ray
+        try:
+            ray.init(address, logging_level="error", **options)
+        except (ConnectionError, ValueError) as error:
+            raise SetupError(f"Cannot use Ray at {address}: {first_line(error)}") from None
+        try:
+            yield ray
+        finally:
+            ray.shutdown()
+
+
+def _keep_local(home: Path) -> dict[str, Any]:
+    """Options and environment for an instance that talks to nothing but loopback."""
+    os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # despite its name, on every system
+    # Without this file in its home, Ray asks the clouds' metadata services where it is running.
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    os.environ.update(PYTHONUSERBASE=site.getuserbase(), HOME=str(home), USERPROFILE=str(home))
+    return {"include_dashboard": False, "num_cpus": usable_cores()}
 
 
 def _plan(inputs: Sequence[Path], folder: Path, job: Job) -> list[dict[str, str]]:
