@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from peft.helpers import disable_input_dtype_casting
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.data import DataLoader
 from transformers import (
     EarlyStoppingCallback,
@@ -99,8 +100,12 @@ def run(
     trainer.add_callback(_Progress)
     if last := _last_whole_checkpoint(folder):
         print(f"Resuming from {last}", flush=True)
-    torch.backends.cuda.enable_cudnn_sdp(False)  # it would plan anew for every shape
-    with disable_input_dtype_casting(objective):  # autocast would only undo an adapter's casts
+    # cuDNN's attention plans anew for every shape, and the CPU's fused one is very slow in bf16.
+    attention = [SDPBackend.MATH]
+    if cuda or not arguments.bf16:
+        attention += [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION]
+    # Autocast would only undo an adapter's casts.
+    with sdpa_kernel(attention), disable_input_dtype_casting(objective):
         trainer.train(resume_from_checkpoint=last)
     trainer.accelerator.unwrap_model(objective, keep_fp32_wrapper=False).cpu().eval()
 
