@@ -12,7 +12,8 @@ from transformers import AutoModelForSequenceClassification, PretrainedConfig, R
 from deadpan import Classifier
 from deadpan.bundle import INT8_GRAPH, MANIFEST, SHIPPED, WEIGHTS, Bundle, sigmoid
 from deadpan.errors import SetupError
-from deadpan_export import checkpoint, export, weights
+from deadpan.runtime import CpuRuntime
+from deadpan_export import checkpoint, export, passes, weights
 from deadpan_export.heads import read_outputs
 from tests.support import SHARED, conversations, needs_shared, run_cli
 from tests.tiny import save_tiny
@@ -64,6 +65,16 @@ def test_a_softmax_checkpoint_scores_as_in_pytorch(tiny, tmp_path, capsys):
     assert expected.std() > 0.03
     assert probabilities(classifier, items) == pytest.approx(expected, abs=0.03)
     assert classifier.english.manifest.model == "mine"
+
+
+@pytest.mark.parametrize("widest", [0, 384])
+def test_no_way_of_quantising_lets_rows_affect_each_other(tiny, tmp_path, monkeypatch, widest):
+    monkeypatch.setattr(passes, "_WIDEST_FOR_ONE_ROW", widest)
+    export.export(checkpoint.load(str(tiny)), tmp_path)
+    runtime = CpuRuntime(tmp_path)
+    rows = np.random.default_rng(0).integers(4, 5000, (8, 12)).tolist()
+    alone = np.concatenate([runtime.run([row]) for row in rows])
+    assert runtime.run(rows) == pytest.approx(alone, abs=1e-5)
 
 
 def test_an_adapter_is_merged_into_its_base(tmp_path, capsys):

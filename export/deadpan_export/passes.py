@@ -16,6 +16,7 @@ from deadpan_export.graph import CONTRIB, Graph
 from deadpan_export.weights import SCALE, SMOOTHING, WORD_TABLE
 
 _DEEPEST_GELU = 0.17  # no output lies further below zero, so its size needs no Abs
+_WIDEST_FOR_ONE_ROW = 384  # in a wider model, quantising is a small part of the time
 _QKV = ("query", "key", "value")
 _LINEARS = ("attention.output.dense", "intermediate.dense", "output.dense")
 _POSITIONS = "roberta.embeddings.position_embeddings.weight"
@@ -29,12 +30,16 @@ def int8_graph(fused: onnx.ModelProto, stored: dict[str, TensorProto]) -> onnx.M
     _simplify_embeddings(graph, TensorProto.FLOAT)
     _split_attention(graph, every_layer=True, masked=False)
     _keep_first_row_in_last_layer(graph)
-    _quantise_per_token(graph)
+    one_row = stored[WORD_TABLE].dims[1] <= _WIDEST_FOR_ONE_ROW
+    _quantise(graph, one_row=one_row)
     _unfuse_layer_norms(graph)
     for node in graph.nodes("BiasGelu"):
         node.op_type = "FastGelu"  # the tanh form: a third faster, and far finer than int8
     _cast_weights(graph, TensorProto.FLOAT)
-    return graph.finish()
+    model = graph.finish()
+    if one_row:
+        model.graph.input[0].type.tensor_type.shape.dim[0].dim_value = 1
+    return model
 
 
 def fp16_graph(fused: onnx.ModelProto, stored: dict[str, TensorProto]) -> onnx.ModelProto:
@@ -120,21 +125,30 @@ def _keep_first_row_in_last_layer(graph: Graph) -> None:
         graph.keep(node)
 
 
-def _quantise_per_token(graph: Graph) -> None:
-    """Multiply in int8 with one scale for each token, so that no row depends on its batch."""
+def _quantise(graph: Graph, *, one_row: bool) -> None:
+    """Multiply in int8, with scales that no other conversation shares.
+
+    One scale for a whole conversation is a single quick step, but needs a run for each row. It is
+    too coarse for GELU's outputs, and for a wide model's outliers: those get one for each token.
+    """
     step, zero = graph.constant(1 / 127, np.float32), graph.constant(128, np.uint8)
     after_gelu = {node.output[0] for node in graph.nodes("BiasGelu")}
 
-    def quantise(x: str, weight: str) -> tuple[str, str]:
+    def quantise(x: str, weight: str) -> tuple[list[str], str | None]:
+        """The integers, their scale and zero; and each token's own factor, if there is one."""
         if weight + SMOOTHING in graph.stored:
             x = graph.add("Mul", x, weight + SMOOTHING)
+        if one_row and x not in after_gelu:
+            parts = [f"{weight}/{part}" for part in ("input", "scale", "zero")]
+            graph.keep(helper.make_node("DynamicQuantizeLinear", [x], parts))
+            return parts, None
         sizes, floor = (x, _DEEPEST_GELU) if x in after_gelu else (graph.add("Abs", x), 1e-12)
         peak = graph.add("ReduceMax", sizes, graph.constant([-1]))
         peak = graph.add("Clip", peak, graph.constant(floor, np.float32))
         scaled = graph.add("Mul", x, graph.add("Reciprocal", peak))
-        return graph.add("QuantizeLinear", scaled, step, zero), peak
+        return [graph.add("QuantizeLinear", scaled, step, zero), step, zero], peak
 
-    quantised: dict[str, tuple[str, str]] = {}  # the query, key and value share their input
+    quantised: dict[str, tuple[list[str], str | None]] = {}  # query, key and value share theirs
     for node in graph.rewrite():
         if node.op_type != "MatMul":
             graph.keep(node)
@@ -142,12 +156,12 @@ def _quantise_per_token(graph: Graph) -> None:
         source, weight = node.input
         if source not in quantised:
             quantised[source] = quantise(source, weight)
-        x, peak = quantised[source]
-        matrix = graph.add("Transpose", weight)
-        product = graph.add(
-            "MatMulIntegerToFloat", x, matrix, step, weight + SCALE, zero, domain=CONTRIB
-        )
-        graph.add("Mul", product, peak, out=node.output[0])
+        (x, scale, middle), peak = quantised[source]
+        inputs = x, graph.add("Transpose", weight), scale, weight + SCALE, middle
+        out = None if peak else node.output[0]
+        product = graph.add("MatMulIntegerToFloat", *inputs, out=out, domain=CONTRIB)
+        if peak:
+            graph.add("Mul", product, peak, out=node.output[0])
 
 
 def _unfuse_layer_norms(graph: Graph) -> None:

@@ -86,7 +86,8 @@ def _by_script(post: str, english_letters: int) -> str | None:
     for language, script in _NATIVE.items():  # these are freely mixed with English
         if 2 * len(script.findall(foreign)) > max(len(foreign), english_letters):
             return language
-    if signs >= max(_FEWEST_SIGNS, english_letters) and len(set(foreign)) > 2:
+    outweighs = signs >= max(_FEWEST_SIGNS, english_letters) and len(set(foreign)) > 2
+    if outweighs or (foreign and not _LATIN_WORD.search(post.lower())):
         return _named(foreign, bestEffort=True)
     return None
 

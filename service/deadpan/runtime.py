@@ -40,10 +40,12 @@ class CpuRuntime:
     def __init__(self, bundle: Path) -> None:
         self.threads = usable_cores()
         self._session = _cpu_session(bundle / INT8_GRAPH)
+        self._one_row = self._session.get_inputs()[0].shape[0] == 1
 
     def run(self, rows: list[list[int]]) -> Logits:
-        logits: Logits = self._session.run(None, {"input_ids": np.array(rows, np.int64)})[0]
-        return logits
+        ids = np.array(rows, np.int64)
+        parts = ids[:, None] if self._one_row else [ids]
+        return np.concatenate([self._session.run(None, {"input_ids": part})[0] for part in parts])
 
 
 class LinearRuntime:
