@@ -43,6 +43,7 @@ def test_a_reply_reaches_its_language_s_model(classifier, text, language):
         ("Génial, encore une réunion qui aurait pu être un simple message.", "fr"),
         ("Спасибо, вы мне очень помогли сегодня", "ru"),
         ("電車がまた遅れていて本当に最高です", "ja"),
+        ("くううううう", "ja"),
         ("bhai tumhara kaam kabhi time pe nahi hota hai", "und"),
     ],
 )
