@@ -35,15 +35,16 @@ def test_history_moves_a_score_by_a_bounded_amount_whatever_its_length(classifie
 
 
 def test_a_habit_of_sarcasm_raises_the_score(classifier, client):
-    adverts = [f"New post {n} on the blog http://example.com/{n} #news" for n in range(5)]
+    reply, said = (
+        "I am sure that all of it is going to go as well as it did last time",
+        "@ann I see",
+    )
     wry, earnest = (
-        client.post("/classify", json={"response": "Good times", "author_history": past}).json()
-        for past in (TWEETS, adverts)
+        client.post("/classify", json={"response": reply, "author_history": [past]}).json()
+        for past in (f"{said}, yeah right", f"{said}, yeah night")
     )
-    assert wry["probability"] > earnest["probability"] + 0.05
-    assert (
-        wry["probability"] == classifier.classify("Good times", author_history=TWEETS).probability
-    )
+    in_process = classifier.classify(reply, author_history=[f"{said}, yeah right"])
+    assert wry["probability"] == in_process.probability > earnest["probability"] + 0.05
 
 
 def test_each_feature_has_a_family():
