@@ -41,6 +41,8 @@ class CpuRuntime:
         self.threads = usable_cores()
         self._session = _cpu_session(bundle / INT8_GRAPH)
         self._one_row = self._session.get_inputs()[0].shape[0] == 1
+        if self._one_row:  # rows that one core takes in turn could have had an idle core
+            self.batch_tokens = 64
 
     def run(self, rows: list[list[int]]) -> Logits:
         ids = np.array(rows, np.int64)
