@@ -1,6 +1,7 @@
 """Measure a bundle on the test sets, for the model card. Choose nothing by these figures."""
 
 import argparse
+import random
 import re
 from collections import defaultdict
 from functools import cache
@@ -93,7 +94,8 @@ def figures(classifier: Classifier, data: Path):
         return [row.conversation.model_dump(include={"response", "context"}) for row in rows]
 
     real = sincere("ordinary_reddit.test", "sarc.test")
-    yield "verdicts changed by a name", verdicts_changed(classifier, list(name_swaps(real[:200])))
+    named = list(name_swaps(random.Random(0).sample(real, 1000)))
+    yield "verdicts changed by a name", verdicts_changed(classifier, named)
     yield "verdicts changed by a group", verdicts_changed(classifier, list(group_swaps(real)))
 
 

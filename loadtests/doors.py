@@ -76,7 +76,7 @@ def main() -> None:
     taken = {name: median(rounds) for name, rounds in timings.items()}
     taken["a file, less start-up"] -= taken[_START]
     for name, value in taken.items():
-        rate = f"{len(items) / value:6.0f} rows/s, {taken[_RAW] / value:.0%} of the model's own"
+        rate = f"{len(items) / value:6.1f} rows/s, {taken[_RAW] / value:.0%} of the model's own"
         print(f"{name:<26}{f'{value:6.2f} s' if '`' in name else rate}")
 
 
