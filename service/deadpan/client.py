@@ -4,6 +4,7 @@ import asyncio
 import json
 import random
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from email.utils import parsedate_to_datetime
 from itertools import count
@@ -30,15 +31,25 @@ _Post = tuple[str, bytes]
 _Exchange = Generator[_Post | float, Any, list[Result]]
 
 
-class _Protocol:
-    def __init__(self, url: str, api_key: str | None, timeout: float, retries: int) -> None:
+class _Protocol(ABC):
+    def __init__(
+        self,
+        url: str = LOCAL,
+        api_key: str | None = None,
+        *,
+        timeout: float = 300,
+        retries: int = 5,
+    ) -> None:
         if not url.startswith(("http://", "https://")):
             raise SetupError(f"The server's URL must start with http:// or https://, as {LOCAL}")
         headers = {"content-type": "application/json"}
         if api_key:
             headers["authorization"] = f"Bearer {api_key.strip()}"
-        self._options: dict[str, Any] = {"base_url": url, "headers": headers, "timeout": timeout}
         self._retries = retries
+        self._open(base_url=url, headers=headers, timeout=timeout)
+
+    @abstractmethod
+    def _open(self, **options: Any) -> None: ...
 
     def _one(self, conversation: Conversation) -> _Exchange:
         return self._post("/classify", _as_json(conversation), Result)
@@ -92,16 +103,8 @@ class _Protocol:
 class Client(_Protocol):
     """Splits large batches, and retries while the server is busy or restarting."""
 
-    def __init__(
-        self,
-        url: str = LOCAL,
-        api_key: str | None = None,
-        *,
-        timeout: float = 300,
-        retries: int = 5,
-    ) -> None:
-        super().__init__(url, api_key, timeout, retries)
-        self._http = httpx.Client(**self._options)
+    def _open(self, **options: Any) -> None:
+        self._http = httpx.Client(**options)
 
     def classify(
         self, response: str, context: Sequence[str] = (), **fields: Unpack[arguments.Fields]
@@ -141,16 +144,8 @@ class Client(_Protocol):
 class AsyncClient(_Protocol):
     """`Client`, for asyncio."""
 
-    def __init__(
-        self,
-        url: str = LOCAL,
-        api_key: str | None = None,
-        *,
-        timeout: float = 300,
-        retries: int = 5,
-    ) -> None:
-        super().__init__(url, api_key, timeout, retries)
-        self._http = httpx.AsyncClient(**self._options)
+    def _open(self, **options: Any) -> None:
+        self._http = httpx.AsyncClient(**options)
 
     async def classify(
         self, response: str, context: Sequence[str] = (), **fields: Unpack[arguments.Fields]
