@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 from collections.abc import Callable
+from multiprocessing import get_all_start_methods
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -119,7 +120,8 @@ class _BatchTrainer(Trainer):  # type: ignore[misc]
 
     def get_train_dataloader(self) -> DataLoader[Batch]:
         # One core cannot tokenise as fast as a GPU trains.
-        workers = LANES if not self.args.use_cpu and usable_cores() >= LANES else 0
+        can_share = usable_cores() >= LANES and "fork" in get_all_start_methods()
+        workers = LANES if can_share and not self.args.use_cpu else 0
         return DataLoader(
             self.train_dataset,
             collate_fn=itemgetter(0),
