@@ -1,5 +1,5 @@
 PYTHON ?= python3
-PIP = -m pip install --quiet --constraint constraints.txt
+PIP = -m pip install --quiet --constraint constraints.txt $(PIP_FLAGS)
 DEV = .venv-dev/bin
 
 # The CPU and GPU builds of ONNX Runtime overwrite each other, so one must go before the other comes.
